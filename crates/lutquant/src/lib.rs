@@ -1,0 +1,1 @@
+//! Lookup-table quantized LLM weights on any wgpu device.
