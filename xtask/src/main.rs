@@ -1,6 +1,49 @@
-//! Development tasks.
+//! Development tasks, run as `cargo xtask <task>`.
 
 #[allow(dead_code, unused_imports)]
 mod ggml;
+mod process;
+mod test;
+mod vulkan;
 
-fn main() {}
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Development tasks of lutquant. Where Linux has no Vulkan adapter, they fetch a software one into target/.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Check the GPU kernels against the CPU on the built-in sample
+    Demo,
+    /// Run the tests; on lavapipe, also at other subgroup widths
+    Test {
+        /// Further arguments for `cargo test`
+        #[arg(last = true)]
+        cargo_args: Vec<OsString>,
+    },
+    #[command(name = vulkan::PROBE_TASK, hide = true)]
+    ProbeVulkan,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo(),
+        Task::Test { cargo_args } => test::run(&cargo_args),
+        Task::ProbeVulkan => vulkan::print_adapters(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn demo() -> Result<()> {
+    let environment = vulkan::Environment::prepare()?;
+    process::run(environment.apply(&mut process::cargo()).args(["run", "--package", "lutquant-cli", "--", "check"]))
+}
