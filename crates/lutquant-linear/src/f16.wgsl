@@ -1,0 +1,8 @@
+// F16. Words 0 to 15: two weights each.
+fn decode(words: Words, chunk: u32) -> Chunk {
+    var quads: array<vec4<f32>, 8>;
+    for (var quad = 0u; quad < 8u; quad++) { // unroll
+        quads[quad] = vec4(unpack2x16float(words[2u * quad]), unpack2x16float(words[2u * quad + 1u]));
+    }
+    return Chunk(quads);
+}
