@@ -76,6 +76,11 @@ impl TensorInfo {
         self.shape.iter().product()
     }
 
+    /// The name, type and shape, for an error message.
+    pub(crate) fn summary(&self) -> String {
+        format!("'{}' ({} {:?})", self.name, self.element_type, self.shape)
+    }
+
     /// Keeps the first reason, which is the most basic one.
     pub(crate) fn refuse(&mut self, kind: ErrorKind) {
         self.refusal.get_or_insert(Box::new(kind));

@@ -27,6 +27,7 @@ mod gguf;
 mod info;
 mod limits;
 mod model;
+mod safetensors;
 mod scale;
 mod sniff;
 mod value;

@@ -8,6 +8,7 @@ pub(crate) struct Limit {
 }
 
 pub(crate) const GGUF_HEADER_BYTES: Limit = Limit { what: "the header's size in bytes", most: 512 << 20 };
+pub(crate) const JSON_BYTES: Limit = Limit { what: "the size of the JSON in bytes", most: 256 << 20 };
 pub(crate) const TENSORS: Limit = Limit { what: "the number of tensors", most: 1 << 22 };
 pub(crate) const METADATA_ENTRIES: Limit = Limit { what: "the number of metadata entries", most: 1 << 20 };
 pub(crate) const NAME_BYTES: Limit = Limit { what: "a name's length in bytes", most: 4096 };

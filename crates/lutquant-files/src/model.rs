@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::catalog::Catalog;
+use crate::safetensors::{self, convert, layout};
 use crate::sniff::{FileKind, not_a_model, sniff};
 use crate::{Error, GgufHeader, Span, TensorInfo, Value, scale};
 
@@ -29,7 +30,11 @@ impl Model {
         let file = bytes.as_ref();
         let catalog = match sniff(file)? {
             FileKind::Gguf => GgufHeader::join([GgufHeader::of_whole_file(file)?])?.catalog,
-            _ => return Err(not_a_model("it is JSON; an index must be opened by its path").into()),
+            FileKind::Safetensors => {
+                let (stored, metadata) = safetensors::header(file, 0)?;
+                layout::assemble(Catalog::new(stored, metadata)?)?
+            }
+            FileKind::Json => return Err(not_a_model("it is JSON; an index must be opened by its path").into()),
         };
         Ok(Self { catalog, files: vec![Box::new(bytes)], path: None })
     }
@@ -107,7 +112,13 @@ impl<'a> Tensor<'a> {
     /// large tensor in pieces to bound the memory that this takes.
     pub fn rows(&self, rows: Range<u64>) -> Result<Cow<'a, [u8]>, Error> {
         let Self { model, info, .. } = *self;
-        let blocks = info.rows_of(info.data, &rows).map(|data| Cow::Borrowed(model.bytes(data)));
+        let blocks = info.rows_of(info.data, &rows).and_then(|data| match info.group_scales {
+            None => Ok(Cow::Borrowed(model.bytes(data))),
+            Some(scales) => {
+                let scales = model.bytes(info.rows_of(scales, &rows)?);
+                convert::blocks(info, rows.start, model.bytes(data), scales).map(Cow::Owned)
+            }
+        });
         blocks.map_err(|kind| Error::from(kind).at(model.path.as_deref()))
     }
 }

@@ -24,8 +24,7 @@ impl ScaleSource {
             return Ok(Box::new(Self { name: scale.name.clone(), span: scale.data, action }));
         }
         let per_expert = if experts > 1 { format!(" or one for each of {experts} experts") } else { String::new() };
-        let TensorInfo { name, element_type, shape, .. } = scale;
-        let reason = format!("'{name}' is {element_type} {shape:?}, but should be one F32{per_expert}");
+        let reason = format!("{} should be one F32{per_expert}", scale.summary());
         Err(ErrorKind::BadScale { tensor: weights.name.clone(), reason })
     }
 }
