@@ -2,10 +2,13 @@
 //!
 //! The numbers come from the Open Compute Project. The blocks originate in [ggml](https://github.com/ggml-org/ggml)
 //! (MIT licence) and decode as they do there: code 8 is +0, and no scale byte means NaN.
+//! [`e2m1_value`] reads plain packed E2M1, which has no blocks.
 
+mod e2m1;
 mod mxfp4;
 mod nvfp4;
 
+pub use e2m1::e2m1_value;
 pub use mxfp4::Mxfp4;
 pub use nvfp4::Nvfp4;
 
