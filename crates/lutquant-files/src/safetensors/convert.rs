@@ -4,8 +4,8 @@ use crate::{ElementType, ErrorKind, TensorInfo};
 
 const E4M3_SIGN: u8 = 0x80;
 const E4M3_NAN: u8 = 0x7F;
-/// The sign bits of the two E2M1 codes in a byte.
-const CODE_SIGNS: u8 = 0x88;
+/// The sign bits of 16 E2M1 codes.
+const CODE_SIGNS: u64 = 0x8888_8888_8888_8888;
 
 /// Converts whole rows of `tensor`, of which `first_row` is the first.
 pub(crate) fn blocks(tensor: &TensorInfo, first_row: u64, codes: &[u8], scales: &[u8]) -> Result<Vec<u8>, ErrorKind> {
@@ -32,7 +32,7 @@ fn mxfp4(codes: &[u8], scales: &[u8]) -> Vec<u8> {
     let mut blocks = vec![[0; 17]; scales.len()];
     for ((block, codes), &scale) in blocks.iter_mut().zip(codes.as_chunks::<16>().0).zip(scales) {
         block[0] = scale;
-        block[1..].copy_from_slice(&split_order(codes));
+        block[1..].copy_from_slice(&split_order_32(codes));
     }
     blocks.into_flattened()
 }
@@ -44,19 +44,33 @@ fn nvfp4(codes: &[u8], scales: &[u8]) -> Vec<u8> {
             // GGUF's scales have no sign, so a negative one hands its sign to its codes.
             let signs = if scale & E4M3_SIGN == 0 { 0 } else { CODE_SIGNS };
             block[group] = scale & !E4M3_SIGN;
-            block[4 + 8 * group..][..8].copy_from_slice(&split_order(codes).map(|pair| pair ^ signs));
+            block[4 + 8 * group..][..8]
+                .copy_from_slice(&(split_order_16(u64::from_le_bytes(*codes)) ^ signs).to_le_bytes());
         }
     }
     blocks.into_flattened()
 }
 
 /// From neighbours sharing a byte, to the first half of the codes in low nibbles and the second half in high ones.
-fn split_order<const BYTES: usize>(pairs: &[u8; BYTES]) -> [u8; BYTES] {
-    let mut split = [0; BYTES];
-    for index in 0..BYTES / 2 {
-        let (early, late) = (pairs[index], pairs[BYTES / 2 + index]);
+fn split_order_32(pairs: &[u8; 16]) -> [u8; 16] {
+    let mut split = [0; 16];
+    for index in 0..8 {
+        let (early, late) = (pairs[index], pairs[8 + index]);
         split[2 * index] = (early & 0x0F) | (late << 4);
         split[2 * index + 1] = (early >> 4) | (late & 0xF0);
     }
     split
+}
+
+/// The same for 16 codes, as a perfect shuffle: swap the middle quarters of the word, then of each half and quarter.
+///
+/// At this width it measured over three times as fast as the loop above, and at 32 codes half as fast.
+fn split_order_16(nibbles: u64) -> u64 {
+    let swap = |word: u64, distance: u32, lower: u64| {
+        let differing = (word ^ word >> distance) & lower;
+        word ^ differing ^ differing << distance
+    };
+    let nibbles = swap(nibbles, 16, 0x0000_0000_FFFF_0000);
+    let nibbles = swap(nibbles, 8, 0x0000_FF00_0000_FF00);
+    swap(nibbles, 4, 0x00F0_00F0_00F0_00F0)
 }
