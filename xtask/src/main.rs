@@ -1,8 +1,11 @@
 //! Development tasks, run as `cargo xtask <task>`.
 
+mod bench;
 #[allow(dead_code, unused_imports)]
 mod ggml;
 mod process;
+mod shader;
+mod sweep;
 mod test;
 mod vulkan;
 
@@ -24,6 +27,12 @@ enum Task {
         #[arg(last = true)]
         cargo_args: Vec<OsString>,
     },
+    /// Time the ops, checking each result first
+    Bench(bench::Arguments),
+    /// Time many kernel geometries on one product, to find what the defaults should be
+    Sweep(sweep::Arguments),
+    /// Print the WGSL of a composed kernel
+    Shader(shader::Arguments),
     #[command(name = vulkan::PROBE_TASK, hide = true)]
     ProbeVulkan,
 }
@@ -32,6 +41,9 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
+        Task::Bench(arguments) => bench::run(&arguments),
+        Task::Sweep(arguments) => sweep::run(&arguments),
+        Task::Shader(arguments) => shader::run(&arguments),
         Task::ProbeVulkan => vulkan::print_adapters(),
     };
     match outcome {

@@ -16,6 +16,16 @@ pub fn xtask() -> Result<Command> {
     Ok(Command::new(env::current_exe().context("cannot find the xtask program")?))
 }
 
+/// Returns in a release build. A debug build runs the whole task again as one, and exits with its status.
+pub fn rerun_optimised() -> Result<()> {
+    if !cfg!(debug_assertions) {
+        return Ok(());
+    }
+    let mut release = cargo();
+    release.args(["run", "--release", "--package", "xtask", "--"]).args(env::args_os().skip(1));
+    std::process::exit(release.status().context("cannot start cargo")?.code().unwrap_or(1))
+}
+
 /// Runs a command to its end, with our terminal.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {:?}", command.get_program()))?;

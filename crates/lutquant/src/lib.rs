@@ -1,1 +1,87 @@
-//! Lookup-table quantized LLM weights on any wgpu device.
+//! Multiply by lookup-table quantized LLM weights on any [`wgpu`] device, without ever unpacking them.
+//!
+//! ```
+//! use lutquant::{Context, Format, Matrix};
+//!
+//! # pollster::block_on(async {
+//! // One IQ4_NL block: the f16 scale 2.0, then 32 codes that all select the level 1.
+//! let block = [[0x00, 0x40].as_slice(), &[0x88; 16]].concat();
+//!
+//! let gpu = Context::request().await?;
+//! let weights = gpu.upload(&Matrix::new(Format::Iq4Nl, &[1, 32], &block)?).await?;
+//! let y = gpu.multiply(&weights, &[0.5; 32]).await?;
+//! assert!((y[0] - 32.0).abs() < 1e-3);
+//! # Ok::<(), lutquant::Error>(()) }).unwrap();
+//! ```
+//!
+//! # In an app
+//!
+//! An app brings its own device, buffers and compute pass. Each step is cheaper than the one before it:
+//!
+//! | Step | Call | How often |
+//! |---|---|---|
+//! | Wrap the device | [`Context::new`] | once |
+//! | Repack and upload | [`Context::upload`], or [`Context::begin_upload`] in pieces | once a tensor |
+//! | Compile | [`Context::matmul`] and the other ops, then `prepare` | once an op |
+//! | Check buffers | [`Matmul::bind`] | when a buffer, offset or column count changes |
+//! | Record | [`Call::record`] | every step |
+//!
+//! ```
+//! # use lutquant::{Capabilities, Context, Format, Matrix, wgpu};
+//! # pollster::block_on(async {
+//! let instance = wgpu::Instance::default();
+//! let adapter = instance.request_adapter(&Default::default()).await?;
+//! let (device, queue) = adapter.request_device(&lutquant::device_descriptor(&adapter)).await?;
+//! let gpu = Context::new(&device, &queue, Capabilities::of(&instance, &adapter));
+//!
+//! # let bytes = [[0x00, 0x40].as_slice(), &[0x88; 16]].concat().repeat(3);
+//! let weights = gpu.upload(&Matrix::new(Format::Iq4Nl, &[3, 32], &bytes)?).await?;
+//! let op = gpu.matmul(&weights).max_columns(2).prepare().await?;
+//! # let x = gpu.create_buffer(&[1.0f32; 64]).await?;
+//! # let y = gpu.create_buffer(&[0.0f32; 6]).await?;
+//! let call = op.bind(x.slice(..), y.slice(..), 2)?;
+//!
+//! let mut encoder = device.create_command_encoder(&Default::default());
+//! call.record(&mut encoder.begin_compute_pass(&Default::default()));
+//! queue.submit([encoder.finish()]);
+//! # assert!(gpu.read::<f32>(&y).await?.iter().all(|y| (y - 64.0).abs() < 1e-3));
+//! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
+//!
+//! Natively, this crate's futures drive the device themselves, so `pollster::block_on` is all the executor they need.
+//!
+//! # Shapes
+//!
+//! Shapes are in NumPy's order, slowest axis first. A weight matrix has `m` rows of `k` weights. Activations are `n`
+//! *columns* of `k` consecutive numbers, and a product is `n` columns of `m`.
+
+mod call;
+mod capabilities;
+mod context;
+mod device;
+mod error;
+mod format;
+mod host;
+mod numbers;
+mod product;
+pub mod reference;
+mod request;
+#[doc(hidden)]
+pub mod synthetic;
+mod view;
+mod weights;
+
+pub use call::Call;
+pub use capabilities::{Capabilities, device_descriptor};
+pub use context::{Context, prepare_all};
+pub use error::Error;
+pub use format::Format;
+pub use numbers::{FloatType, Precision};
+pub use product::{Experts, Gate, Kernel, Matmul, ProductBuilder};
+pub use request::DeviceRequest;
+pub use view::View;
+pub use weights::{AsMatrix, Descriptor, Matrix, Upload, Weights};
+
+#[cfg(feature = "files")]
+pub use lutquant_files as files;
+pub use wgpu;

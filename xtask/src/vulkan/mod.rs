@@ -67,7 +67,6 @@ impl Environment {
 ///
 /// The library search path is fixed when a process starts. So if the environment has to change, this runs the whole
 /// task again in a child, and exits with the child's status.
-#[allow(dead_code)]
 pub fn rerun_with_adapter() -> Result<()> {
     const RERUN_MARK: &str = "LUTQUANT_XTASK_RERUN";
     if env::var_os(RERUN_MARK).is_some() {

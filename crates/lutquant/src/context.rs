@@ -1,0 +1,80 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use crate::device::{DeviceTraits, Pipelines, Workspace, lock};
+use crate::error::Result;
+use crate::{Capabilities, Error, Format};
+
+/// lutquant's state on one device: its pipelines, lookup tables and scratch memory.
+///
+/// It is cheap to clone, and natively it is `Send + Sync`, as is everything made from it. It never changes the
+/// device's error handlers, and only uploads and the calls that return host data submit to the queue.
+#[derive(Clone)]
+pub struct Context(pub(crate) Arc<State>);
+
+pub(crate) struct State {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub pipelines: Pipelines,
+    pub workspace: Workspace,
+    pub tables: Mutex<HashMap<Format, wgpu::Buffer>>,
+    /// The self-test may take features away.
+    pub traits: Mutex<DeviceTraits>,
+}
+
+impl Context {
+    /// A context on the caller's device. [`device_descriptor`](crate::device_descriptor) says what is worth requesting.
+    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, capabilities: Capabilities) -> Self {
+        Self(Arc::new(State {
+            device: device.clone(),
+            queue: queue.clone(),
+            pipelines: Pipelines::default(),
+            workspace: Workspace::default(),
+            tables: Mutex::default(),
+            traits: Mutex::new(DeviceTraits::of(device, capabilities)),
+        }))
+    }
+
+    /// The device that the context works on.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.0.device
+    }
+
+    /// The device's queue.
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.0.queue
+    }
+
+    /// The size of the one scratch buffer that all ops share. It grows, when an op is prepared, to what the largest
+    /// op's activations need.
+    pub fn workspace_bytes(&self) -> u64 {
+        self.0.workspace.bytes()
+    }
+
+    /// How many pipelines the context has built. Ops with the same format, row length and kernel share one.
+    pub fn pipeline_count(&self) -> usize {
+        self.0.pipelines.count()
+    }
+
+    pub(crate) fn traits(&self) -> DeviceTraits {
+        *lock(&self.0.traits)
+    }
+
+    pub(crate) fn ensure_owns(&self, what: &'static str, owner: &Self) -> Result<()> {
+        if Arc::ptr_eq(&self.0, &owner.0) { Ok(()) } else { Err(Error::WrongContext { what }) }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Context").field("traits", &self.traits()).finish_non_exhaustive()
+    }
+}
+
+/// Awaits many `prepare` calls together, so that their pipelines compile in parallel. Any other way of joining the
+/// futures does as well.
+pub async fn prepare_all<Op>(ops: impl IntoIterator<Item = impl Future<Output = Result<Op>>>) -> Result<Vec<Op>> {
+    futures_util::future::join_all(ops).await.into_iter().collect()
+}

@@ -1,0 +1,51 @@
+//! Error scopes, so that wgpu's errors come back as ours and never reach the app's handler, which panics by default.
+
+use futures_util::FutureExt;
+use wgpu::ErrorFilter;
+
+use crate::Error;
+use crate::error::Result;
+
+/// Runs `work` now. The future gives its value, unless the device reports an error for it.
+/// `action` completes "while ...".
+pub(crate) fn scoped<T, Work: FnOnce() -> T>(
+    device: &wgpu::Device,
+    action: &str,
+    work: Work,
+) -> impl Future<Output = Result<T>> + use<T, Work> {
+    let (value, verdict) = with_verdict(device, action, work);
+    verdict.map(|verdict| verdict.map(|()| value))
+}
+
+/// For callers that cannot wait. Natively the verdict is ready at once; a browser's comes too late, and is dropped.
+pub(crate) fn scoped_now<T>(device: &wgpu::Device, action: &str, work: impl FnOnce() -> T) -> Result<T> {
+    let (value, verdict) = with_verdict(device, action, work);
+    verdict.now_or_never().unwrap_or(Ok(())).map(|()| value)
+}
+
+fn with_verdict<T, Work: FnOnce() -> T>(
+    device: &wgpu::Device,
+    action: &str,
+    work: Work,
+) -> (T, impl Future<Output = Result<()>> + use<T, Work>) {
+    let [validation, internal, memory] = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
+        .map(|kind| device.push_error_scope(kind));
+    let value = work();
+    // Running out of memory comes first, because it causes validation errors further on.
+    let errors = [memory.pop(), internal.pop(), validation.pop()];
+    let action = action.to_owned();
+    let verdict = async move {
+        for error in errors {
+            match error.await {
+                None => {}
+                Some(wgpu::Error::OutOfMemory { .. }) => return Err(Error::OutOfMemory { action }),
+                Some(error) => {
+                    let message = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+                    return Err(Error::Device { action, message });
+                }
+            }
+        }
+        Ok(())
+    };
+    (value, verdict)
+}

@@ -1,0 +1,53 @@
+//! Random weights and activations, for the self-test, the tuner, the benchmark and the tests.
+
+use crate::Format;
+
+/// A small seeded generator (SplitMix64), the same on every platform.
+#[derive(Clone, Debug)]
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        (self.bits() % end as u64) as usize
+    }
+
+    /// Uniform between −1 and 1.
+    pub fn signed(&mut self) -> f32 {
+        (self.bits() >> 40) as f32 / (1 << 23) as f32 - 1.0
+    }
+
+    pub fn values(&mut self, count: usize) -> Vec<f32> {
+        (0..count).map(|_| self.signed()).collect()
+    }
+
+    /// Blocks of random bytes, whose scales have either sign and lie within a factor of 2 of `scale`.
+    pub fn blocks(&mut self, format: Format, weights: usize, scale: f32) -> Vec<u8> {
+        let mut bytes = vec![0; weights / format.block_weights() * format.block_bytes()];
+        for word in bytes.chunks_mut(8) {
+            word.copy_from_slice(&self.bits().to_le_bytes()[..word.len()]);
+        }
+        for block in bytes.chunks_mut(format.block_bytes()) {
+            let draw = self.signed();
+            (format.spec().set_scale)(block, scale * (0.5 + 1.5 * draw.abs()).copysign(draw));
+        }
+        bytes
+    }
+}
+
+/// The `scale` at which [`Random::blocks`] gives weights with this root mean square.
+pub fn scale_for_rms(format: Format, rms: f32) -> f32 {
+    let mut weights = vec![0.0; 1 << 20];
+    (0..5).fold(rms, |scale, seed| {
+        (format.spec().dequantize)(&Random(seed).blocks(format, weights.len(), scale), &mut weights);
+        let found =
+            (weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>() / weights.len() as f64).sqrt();
+        scale * rms / found as f32
+    })
+}

@@ -1,0 +1,108 @@
+//! Joins WGSL files under a generated header of `const` and `alias` lines.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use crate::unroll::unroll;
+
+/// A whole shader, whose entry point is `main`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    pub label: String,
+    /// The bindings of group 0, in order.
+    pub bindings: &'static [Binding],
+    pub shared_group: SharedGroup,
+    uses_subgroups: bool,
+    text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binding {
+    Uniform,
+    Read,
+    Write,
+}
+
+/// What group 1 holds. It is apart from group 0 so that the workspace can be replaced under calls that are bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SharedGroup {
+    None,
+    /// Two read-only bindings: the caller's inputs, or twice the workspace.
+    Inputs,
+    /// The workspace, writable.
+    Workspace,
+}
+
+/// Browsers demand `enable subgroups;`, and naga rejects it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    Naga,
+    Browser,
+}
+
+impl Shader {
+    pub fn source(&self, compiler: Compiler) -> String {
+        let enable = if self.uses_subgroups && compiler == Compiler::Browser { "enable subgroups;\n" } else { "" };
+        format!("{enable}{}", self.text)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Composer {
+    directives: String,
+    header: String,
+    /// The `u32` constants, which may bound an unrolled loop.
+    counts: BTreeMap<&'static str, u32>,
+    files: Vec<&'static str>,
+    uses_subgroups: bool,
+}
+
+impl Composer {
+    pub fn enable(&mut self, extension: &str) -> &mut Self {
+        self.directives += &format!("enable {extension};\n");
+        self
+    }
+
+    pub fn enable_subgroups(&mut self) -> &mut Self {
+        self.uses_subgroups = true;
+        self
+    }
+
+    pub fn count(&mut self, name: &'static str, value: u32) -> &mut Self {
+        self.counts.insert(name, value);
+        self.constant(name, format_args!("{value}u"))
+    }
+
+    pub fn flag(&mut self, name: &str, value: bool) -> &mut Self {
+        self.constant(name, value)
+    }
+
+    /// An array of `items`, which are WGSL expressions.
+    pub fn array(&mut self, name: &str, items: impl Iterator<Item = String>) -> &mut Self {
+        self.constant(name, format_args!("array({})", items.collect::<Vec<_>>().join(", ")))
+    }
+
+    pub fn alias(&mut self, name: &str, ty: impl Display) -> &mut Self {
+        self.header += &format!("alias {name} = {ty};\n");
+        self
+    }
+
+    pub fn file(&mut self, text: &'static str) -> &mut Self {
+        self.files.push(text);
+        self
+    }
+
+    pub fn finish(&self, label: String, bindings: &'static [Binding], shared_group: SharedGroup) -> Shader {
+        let mut text = format!("{}{}", self.directives, self.header);
+        for file in &self.files {
+            text.push('\n');
+            unroll(&file.lines().collect::<Vec<_>>(), &self.counts, &mut text);
+        }
+        Shader { label, bindings, shared_group, uses_subgroups: self.uses_subgroups, text }
+    }
+
+    fn constant(&mut self, name: &str, value: impl Display) -> &mut Self {
+        self.header += &format!("const {name} = {value};\n");
+        self
+    }
+}

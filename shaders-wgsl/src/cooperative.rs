@@ -1,0 +1,79 @@
+//! The settings of the product on cooperative matrices, wgsl/product/cooperative.wgsl.
+
+use lutquant_block::decoder::{CHUNK, Values};
+
+use crate::compose::{Composer, Shader};
+use crate::product::Product;
+use crate::weights::Rows;
+use crate::wgsl;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cooperative {
+    /// The side of a fragment: 8 or 16.
+    pub side: u32,
+    /// The widest that a subgroup may be.
+    pub width: u32,
+    /// The workgroup's subgroups, along rows and along columns.
+    pub groups: [u32; 2],
+    /// A subgroup's fragments, along rows and along columns.
+    pub fragments: [u32; 2],
+    /// The chunks in a step.
+    pub depth: u32,
+    /// With 2, one step is staged while another is multiplied.
+    pub buffers: u32,
+    /// The subgroups that store their results at a time.
+    pub storing: u32,
+    pub table_copies: u32,
+}
+
+impl Cooperative {
+    pub fn threads(&self) -> u32 {
+        self.groups[0] * self.groups[1] * self.width
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.groups[0] * self.fragments[0] * self.side
+    }
+
+    pub fn columns(&self) -> u32 {
+        self.groups[1] * self.fragments[1] * self.side
+    }
+
+    pub fn workgroup_bytes(&self, rows: &Rows) -> u32 {
+        let line_bytes = 64 * self.depth * self.buffers + 16;
+        let finished_bytes = 4 * self.storing * self.side * self.side;
+        (self.rows() + self.columns()) * line_bytes + finished_bytes + rows.table_bytes(self.table_copies)
+    }
+
+    pub fn compose(&self, product: &Product) -> Shader {
+        let Self { side, depth, .. } = *self;
+        let mut composer = Composer::default();
+        composer
+            .enable("f16")
+            .enable("wgpu_cooperative_matrix")
+            .enable_subgroups()
+            .count("THREADS", self.threads())
+            .count("COLUMNS", self.columns())
+            .count("SIDE", side)
+            .count("ROW_GROUPS", self.groups[0])
+            .count("COLUMN_GROUPS", self.groups[1])
+            .count("ROW_FRAGMENTS", self.fragments[0])
+            .count("COLUMN_FRAGMENTS", self.fragments[1])
+            .count("DEEP_FRAGMENTS", CHUNK as u32 * depth / side)
+            .count("DEPTH", depth)
+            .count("BUFFERS", self.buffers)
+            .count("STORING", self.storing)
+            .count("ROW_LOADS", (self.rows() * depth).div_ceil(self.threads()))
+            .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(self.threads()))
+            .alias("RowFragment", format_args!("coop_mat{side}x{side}<f16, A>"))
+            .alias("ColumnFragment", format_args!("coop_mat{side}x{side}<f16, B>"))
+            .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
+            .file(wgsl!("product/cooperative.wgsl"))
+            .file(wgsl!("common/normalise.wgsl"))
+            .file(match product.rows.decoder.values {
+                Values::Integers { .. } => wgsl!("product/halves_from_integers.wgsl"),
+                Values::Floats => wgsl!("product/halves_from_floats.wgsl"),
+            });
+        product.finish(&mut composer, "cooperative", self.table_copies)
+    }
+}

@@ -1,0 +1,39 @@
+// What the kernels that bring activations into the workspace have in common. They take any offset, stride and
+// length, in f32 or f16, so that product kernels need not.
+
+struct Conversion {
+    // In elements of the source.
+    start: u32,
+    stride: u32,
+    length: u32,
+    is_half: u32,
+    // In words of the workspace.
+    target_start: u32,
+    target_stride: u32,
+    chunks: u32,
+}
+
+@group(0) @binding(0) var<uniform> conversion: Conversion;
+@group(0) @binding(1) var<storage, read> source: array<u32>;
+@group(1) @binding(0) var<storage, read_write> workspace: array<u32>;
+
+fn target_of(column: u32) -> u32 {
+    return conversion.target_start + column * conversion.target_stride;
+}
+
+// The bits of an element as f32, and zero past the column's end.
+fn bits_at(column: u32, index: u32) -> u32 {
+    let at = conversion.start + column * conversion.stride + min(index, conversion.length - 1u);
+    var word = source[at >> conversion.is_half];
+    if conversion.is_half != 0u {
+        word = bitcast<u32>(unpack2x16float(word >> (16u * (at % 2u))).x);
+    }
+    return select(0u, word, index < conversion.length);
+}
+
+fn quad_at(column: u32, quad: u32) -> vec4<f32> {
+    let first = 4u * quad;
+    return bitcast<vec4<f32>>(vec4(
+        bits_at(column, first), bits_at(column, first + 1u), bits_at(column, first + 2u), bits_at(column, first + 3u),
+    ));
+}

@@ -1,0 +1,148 @@
+//! `cargo xtask bench`. docs/performance.md describes the method.
+
+mod experts;
+mod floor;
+pub mod matmul;
+pub mod results;
+pub mod timing;
+mod upload;
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::ValueEnum;
+use lutquant::{Context, DeviceRequest, Format, wgpu};
+
+use self::results::{Limits, Op, Precision, Results, Row};
+use crate::ggml::{Backend, Ggml};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only these ops
+    #[arg(long, value_delimiter = ',')]
+    op: Vec<Op>,
+    /// Only these formats [default: the lookup-table formats, Q4_K, Q6_K and Q8_0]
+    #[arg(long, value_delimiter = ',')]
+    format: Vec<Format>,
+    /// Only these numbers of columns or tokens
+    #[arg(short, long, value_delimiter = ',')]
+    n: Vec<usize>,
+    /// Only this precision
+    #[arg(long)]
+    precision: Option<Precision>,
+    /// Only these limits
+    #[arg(long)]
+    limits: Option<Limits>,
+    /// The chain's matrices, as MxK, or `all` for the shapes of other models as well
+    #[arg(long, value_delimiter = ',')]
+    shape: Vec<String>,
+    /// Also time each mat-vec with its table as a `const` array
+    #[arg(long)]
+    const_tables: bool,
+    /// The folder of llama.cpp's ggml libraries, whose Vulkan back end is then timed and compared too
+    #[arg(long, value_name = "DIR")]
+    peer: Option<PathBuf>,
+    /// Where the results go, as JSON. Rows that it already holds for the same adapter stay, unless measured again
+    #[arg(short, long, default_value = "target/bench.json")]
+    output: PathBuf,
+    /// The commit to record, for a binary that runs away from its checkout
+    #[arg(long)]
+    commit: Option<String>,
+}
+
+/// What every op's benchmark works with.
+pub struct Bench<'a> {
+    arguments: &'a Arguments,
+    /// A device for each of the limits that were asked for.
+    devices: Vec<(Limits, Context)>,
+    peer: Option<Backend>,
+    /// A software adapter gets small shapes and few repeats. Its times say nothing about a GPU.
+    is_software: bool,
+    results: Results,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    crate::process::rerun_optimised()?;
+    crate::vulkan::rerun_with_adapter()?;
+    let limits = Limits::value_variants().iter().filter(|&&limits| arguments.limits.is_none_or(|only| only == limits));
+    let devices = limits.map(|&limits| Ok((limits, open_device(limits)?))).collect::<Result<Vec<_>>>()?;
+    let adapter = devices[0].1.device().adapter_info();
+    let ggml = arguments.peer.as_ref().map(Ggml::load).transpose()?;
+    let peer = ggml.as_ref().map(Ggml::vulkan).transpose()?;
+    if let Some(name) = peer.as_ref().map(Backend::description) {
+        ensure!(name == adapter.name, "the peer runs on {name}, but we run on {}", adapter.name);
+    }
+    let results =
+        Results::resume(&arguments.output, &adapter, arguments.commit.clone(), ggml.as_ref().map(Ggml::version))?;
+    println!("{}, {}\n{}", results.adapter, results.driver, Row::HEADING);
+    let mut bench =
+        Bench { arguments, devices, peer, is_software: adapter.device_type == wgpu::DeviceType::Cpu, results };
+    for &op in Op::value_variants().iter().filter(|op| arguments.op.is_empty() || arguments.op.contains(op)) {
+        match op {
+            Op::Matmul => matmul::run(&mut bench)?,
+            Op::Moe => experts::run(&mut bench)?,
+            Op::Upload => upload::run(&mut bench)?,
+        }
+    }
+    bench.results.print_means();
+    Ok(())
+}
+
+pub fn open_device(limits: Limits) -> Result<Context> {
+    // SAFETY: the token admits cooperative matrices, and lutquant uses only the shapes that the adapter lists.
+    let experimental = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    let request = DeviceRequest::new()
+        .webgpu_limits(limits == Limits::Webgpu)
+        .experimental_features(experimental)
+        .optional_features(wgpu::Features::TIMESTAMP_QUERY);
+    Ok(pollster::block_on(request.open())?)
+}
+
+impl Bench<'_> {
+    /// The formats that were asked for, or else `usual`.
+    fn formats(&self, usual: impl Fn(Format) -> bool) -> Vec<Format> {
+        let asked = &self.arguments.format;
+        if asked.is_empty() {
+            Format::ALL.iter().copied().filter(|&format| usual(format)).collect()
+        } else {
+            asked.clone()
+        }
+    }
+
+    /// The counts that were asked for, or else `usual`.
+    fn counts(&self, usual: &[usize]) -> Vec<usize> {
+        if self.arguments.n.is_empty() { usual.to_vec() } else { self.arguments.n.clone() }
+    }
+
+    fn wants(&self, precision: Precision) -> bool {
+        self.arguments.precision.is_none_or(|only| only == precision)
+    }
+
+    /// The first device, which has the adapter's limits unless only WebGPU's were asked for.
+    fn device(&self) -> (Limits, Context) {
+        self.devices[0].clone()
+    }
+
+    /// `full`, or on a software adapter `small`.
+    fn sized<T>(&self, full: T, small: T) -> T {
+        if self.is_software { small } else { full }
+    }
+
+    /// Prints a row and saves all so far, so that a run that is cut short loses nothing.
+    fn report(&mut self, row: Row) -> Result<()> {
+        println!("{row}");
+        self.results.insert(row);
+        let path = &self.arguments.output;
+        self.results.save(path).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Fails unless `actual` is within `bound` of `expected`.
+pub fn check(what: &str, actual: &[f32], expected: &[f32], bound: f64) -> Result<()> {
+    let nmse = lutquant::reference::nmse(actual, expected);
+    ensure!(nmse <= bound, "{what} is wrong: its normalised mean squared error is {nmse:.2e}, above {bound:.0e}");
+    Ok(())
+}
+
+/// ggml's own bound for products. Both it and we may round activations.
+const PEER_BOUND: f64 = 5e-4;
