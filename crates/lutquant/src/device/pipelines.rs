@@ -5,8 +5,9 @@ use futures_util::FutureExt;
 use futures_util::future::Shared;
 use lutquant_shaders::compose::{Binding, Compiler, Shader, SharedGroup};
 
+use super::lock;
+use super::scope::{device_error, with_verdict};
 use super::threads::{BoxFuture, in_background};
-use super::{lock, scoped};
 use crate::error::Result;
 use crate::{Context, Error};
 
@@ -79,11 +80,22 @@ impl Context {
         let (context, shader) = (self.clone(), shader.clone());
         in_background(move || {
             let (device, action) = (context.device().clone(), format!("compiling {}", shader.label));
-            scoped(&device, &action, move || context.create_pipeline(&shader))
+            let ((pipeline, module), verdict) = with_verdict(&device, &action, move || {
+                let module = context.create_module(&shader);
+                (context.create_pipeline(&shader, &module), module)
+            });
+            async move {
+                let Err(error) = verdict.await else { return Ok(pipeline) };
+                // The scope says only that a shader is invalid, and the module says why.
+                let messages = module.get_compilation_info().await.messages;
+                let reason =
+                    messages.iter().find(|message| message.message_type == wgpu::CompilationMessageType::Error);
+                Err(reason.map_or(error, |reason| device_error(action, &reason.message)))
+            }
         })
     }
 
-    fn create_pipeline(&self, shader: &Shader) -> Pipeline {
+    fn create_pipeline(&self, shader: &Shader, module: &wgpu::ShaderModule) -> Pipeline {
         let label = Some(shader.label.as_str());
         let (layout, shared_layout) = (self.layout(shader.bindings), self.shared_group_layout(shader.shared_group));
         let groups = if shader.shared_group == SharedGroup::None { 1 } else { 2 };
@@ -96,7 +108,7 @@ impl Context {
         let raw = self.device().create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&pipeline_layout),
-            module: &self.create_module(shader),
+            module,
             entry_point: Some("main"),
             // Our kernels write workgroup memory before they read it.
             compilation_options: wgpu::PipelineCompilationOptions {
@@ -119,8 +131,7 @@ impl Context {
             source: wgpu::ShaderSource::Wgsl(source.into()),
         };
         // Bounds checks stay on. Loop guards stop drivers from unrolling, which can double a kernel's time.
-        let checks =
-            wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         // SAFETY: without loop guards, every loop must end. Ours count up by a positive step to a constant, or to a
         // count that the host has checked against `MAX_COUNT`, or to one derived from those. None depends on
         // the values of weights or activations, and ids are clamped before they are counted.

@@ -23,7 +23,7 @@ pub(crate) fn scoped_now<T>(device: &wgpu::Device, action: &str, work: impl FnOn
     verdict.now_or_never().unwrap_or(Ok(())).map(|()| value)
 }
 
-fn with_verdict<T, Work: FnOnce() -> T>(
+pub(super) fn with_verdict<T, Work: FnOnce() -> T>(
     device: &wgpu::Device,
     action: &str,
     work: Work,
@@ -39,13 +39,15 @@ fn with_verdict<T, Work: FnOnce() -> T>(
             match error.await {
                 None => {}
                 Some(wgpu::Error::OutOfMemory { .. }) => return Err(Error::OutOfMemory { action }),
-                Some(error) => {
-                    let message = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-                    return Err(Error::Device { action, message });
-                }
+                Some(error) => return Err(device_error(action, &error.to_string())),
             }
         }
         Ok(())
     };
     (value, verdict)
+}
+
+/// wgpu's messages have many lines, and ours one.
+pub(super) fn device_error(action: String, message: &str) -> Error {
+    Error::Device { action, message: message.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
