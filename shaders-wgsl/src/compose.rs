@@ -63,6 +63,12 @@ impl Composer {
         self
     }
 
+    /// naga counts every variable as non-uniform, and so refuses cooperative matrices in any loop.
+    pub fn trust_uniformity(&mut self) -> &mut Self {
+        self.directives += "diagnostic(off, derivative_uniformity);\n";
+        self
+    }
+
     pub fn enable_subgroups(&mut self) -> &mut Self {
         self.uses_subgroups = true;
         self
@@ -71,6 +77,11 @@ impl Composer {
     pub fn count(&mut self, name: &'static str, value: u32) -> &mut Self {
         self.counts.insert(name, value);
         self.constant(name, format_args!("{value}u"))
+    }
+
+    /// The value of a count that has been set.
+    pub fn count_of(&self, name: &str) -> u32 {
+        self.counts[name]
     }
 
     pub fn flag(&mut self, name: &str, value: bool) -> &mut Self {

@@ -52,6 +52,7 @@ impl Cooperative {
             .enable("f16")
             .enable("wgpu_cooperative_matrix")
             .enable_subgroups()
+            .trust_uniformity()
             .count("THREADS", self.threads())
             .count("COLUMNS", self.columns())
             .count("SIDE", side)

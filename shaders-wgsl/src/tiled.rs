@@ -69,11 +69,13 @@ impl Tiled {
         }
         composer.file(wgsl!("product/tiled.wgsl")).file(wgsl!("product/totals.wgsl"));
         match self.dots {
-            Dots::Floats => composer.file(wgsl!("product/dot_floats.wgsl")),
-            Dots::Integers => {
-                composer.file(wgsl!("product/dot_integers.wgsl")).file(wgsl!("product/rounded_before.wgsl"))
-            }
+            Dots::Floats => composer.file(wgsl!("product/dot_floats.wgsl")).file(wgsl!("product/unstaged.wgsl")),
+            Dots::Integers => composer
+                .file(wgsl!("product/dot_integers.wgsl"))
+                .file(wgsl!("product/rounded_before.wgsl"))
+                .file(wgsl!("product/unstaged.wgsl")),
             Dots::IntegersInline => composer
+                .count("ROUNDINGS", (4 * product.rows.chunks).div_ceil(self.threads()))
                 .file(wgsl!("product/dot_integers.wgsl"))
                 .file(wgsl!("product/rounded_here.wgsl"))
                 .file(wgsl!("common/rounding.wgsl")),

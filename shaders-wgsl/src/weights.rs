@@ -21,7 +21,7 @@ impl Rows {
     }
 
     /// Adds `load_row`, `load_four_rows`, `stage_table`, `decode` and `weights_of`. They take bindings 1 and 2, and
-    /// need `THREADS`. No copies at all means a `const` array.
+    /// need `THREADS` to be set already. No copies at all means a `const` array.
     pub fn add_to(&self, composer: &mut Composer, table_copies: u32) {
         let Self { decoder, chunks, .. } = *self;
         let words = decoder.spans.len();
@@ -54,10 +54,12 @@ impl Rows {
 fn add_table(composer: &mut Composer, table: Table, copies: u32) {
     composer.alias("Entry", if table.entry_words == 1 { "u32" } else { "vec2<u32>" });
     if copies > 0 {
-        composer.count("ENTRIES", table.entries).count("COPIES", copies).file(wgsl!("common/table.wgsl"));
+        let loads = table.entries.div_ceil(composer.count_of("THREADS"));
+        composer.count("ENTRIES", table.entries).count("ENTRY_WORDS", table.entry_words).count("TABLE_LOADS", loads);
+        composer.count("COPIES", copies).file(wgsl!("common/table.wgsl"));
         return;
     }
     let words: Vec<String> = (table.words)().iter().map(|word| format!("{word:#x}u")).collect();
     let entries = words.chunks(table.entry_words as usize).map(|entry| format!("Entry({})", entry.join(", ")));
-    composer.array("TABLE", entries).file(wgsl!("common/table_constant.wgsl"));
+    composer.array("TABLE", entries).file(wgsl!("common/table_constant.wgsl")).file(wgsl!("common/table_none.wgsl"));
 }

@@ -3,21 +3,39 @@
 
 @group(0) @binding(2) var<storage, read> table_source: array<Entry>;
 
-const TABLE_SLOTS = ENTRIES * COPIES;
-
-var<workgroup> table: array<Entry, TABLE_SLOTS>;
+var<workgroup> table: array<Entry, ENTRIES * COPIES>;
 var<private> table_copy: u32;
 
-// Every thread calls this, and passes a barrier before its first look-up. Any workgroup size fills any table.
-fn stage_table(thread: u32) {
+alias TableShare = array<Entry, TABLE_LOADS>;
+
+const_assert TABLE_LOADS * THREADS >= ENTRIES;
+
+fn load_table(thread: u32) -> TableShare {
+    var share: TableShare;
+    for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
+        share[load] = table_source[min(load * THREADS + thread, ENTRIES - 1u)];
+    }
+    return share;
+}
+
+fn store_table(share: TableShare, thread: u32) {
     table_copy = thread % COPIES;
-    for (var first = 0u; first < TABLE_SLOTS; first += THREADS) {
-        let slot = first + thread;
-        let entry = table_source[min(slot / COPIES, ENTRIES - 1u)];
-        if slot < TABLE_SLOTS {
-            table[slot] = entry;
+    // Threads whose entries start in the same bank begin with different copies.
+    let first_copy = thread * COPIES * ENTRY_WORDS / 32u;
+    for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
+        let entry = load * THREADS + thread;
+        if entry < ENTRIES {
+            for (var copy = 0u; copy < COPIES; copy++) { // unroll
+                table[entry * COPIES + (first_copy + copy) % COPIES] = share[load];
+            }
         }
     }
+}
+
+// Every thread calls this, or its two halves, and passes a barrier before its first look-up.
+// Any workgroup size fills any table.
+fn stage_table(thread: u32) {
+    store_table(load_table(thread), thread);
 }
 
 fn look_up(index: u32) -> Entry {

@@ -1,2 +1,9 @@
-// For formats without a lookup table.
+// Where there is no table to stage.
+
+fn load_table(thread: u32) -> u32 {
+    return 0u;
+}
+
+fn store_table(share: u32, thread: u32) {}
+
 fn stage_table(thread: u32) {}

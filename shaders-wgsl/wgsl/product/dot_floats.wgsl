@@ -1,7 +1,5 @@
 // Products in f32, with activations read straight from storage.
 
-fn stage_activations(starts: Starts, thread: u32) {}
-
 fn add_products(sums: ptr<function, Sums>, rows: array<Chunk, 4>, starts: Starts, chunk: u32) {
     for (var quad = 0u; quad < 8u; quad++) { // unroll
         let four = transpose(mat4x4(

@@ -29,17 +29,19 @@ fn multiply(thread: u32, group: vec3<u32>, width: u32) {
     // Threads past the last tile repeat it, since all must reach the barriers.
     let tile = first_tile_of(job) + min(group.y * TILES + thread / (LANES * SLICES), product.tiles - 1u);
 
-    // These loads are in flight while the table and the activations are staged.
-    var ahead: array<FourRows, DEPTH>;
     var starts: Starts;
-    for (var step = 0u; step < DEPTH; step++) { // unroll
-        ahead[step] = load_four_rows(tile, lane, within_row(step * SLICES + slice));
-    }
     for (var column = 0u; column < COLUMNS; column++) { // unroll
         starts[column] = input_start_of(job, column);
     }
-    stage_table(thread);
-    stage_activations(starts, thread);
+    // All loads start before any is used. The weights come last, because they take longest.
+    let activations = load_activations(starts, thread);
+    let table_share = load_table(thread);
+    var ahead: array<FourRows, DEPTH>;
+    for (var step = 0u; step < DEPTH; step++) { // unroll
+        ahead[step] = load_four_rows(tile, lane, within_row(step * SLICES + slice));
+    }
+    stage_activations(activations, thread);
+    store_table(table_share, thread);
     workgroupBarrier();
 
     var sums: Sums;
