@@ -1,0 +1,126 @@
+//! What `check` does with one tensor.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use lutquant::files::Tensor;
+use lutquant::synthetic::Random;
+use lutquant::{AsMatrix, Context, Descriptor, Matrix, reference};
+
+use crate::options::{Options, Precision};
+use crate::product::{Inputs, Product, Routing};
+
+/// Enough for the kernel that serves prompts, and no whole number of its tiles.
+const MANY_COLUMNS: usize = 67;
+/// With fewer outputs, one sum that cancels could decide the error.
+const LEAST_OUTPUTS: usize = 64;
+/// The rows at the start, the middle and the end that stand for all, where the CPU would take too long.
+const SAMPLE_ROWS: usize = 32;
+const SLOTS: usize = 4;
+const TIMING: Duration = Duration::from_millis(4);
+
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct Measured {
+    /// The larger of the two products' normalised mean squared errors.
+    pub error: Option<f64>,
+    pub us: Option<f64>,
+    pub gb_per_s: Option<f64>,
+}
+
+/// The error that the library promises to stay within.
+pub fn bound(precision: Precision) -> f64 {
+    match precision {
+        Precision::Fast => 2e-4,
+        Precision::Exact => 1e-10,
+    }
+}
+
+impl Measured {
+    /// Keeps what was measured, even if the tensor then fails. Nothing is multiplied by a vector, such as a norm's.
+    pub async fn check(&mut self, gpu: &Context, tensor: &Tensor<'_>, options: &Options) -> Result<()> {
+        let matrix = tensor.as_matrix()?;
+        let shape = matrix.descriptor();
+        if shape.size_in_bytes() == 0 {
+            return Ok(());
+        }
+        let weights = gpu.upload(&matrix).await?;
+        if shape.shape().len() < 2 {
+            return Ok(());
+        }
+
+        let few = random_inputs(shape, LEAST_OUTPUTS.div_ceil(shape.rows()));
+        let mat_vec = Product::prepare(gpu, &weights, &few, 1, options.precision()).await?;
+        self.compare("the mat-vec", &result_of(&mat_vec).await?, &few.reference(&matrix)?, options)?;
+        let seconds = time(gpu, &mat_vec).await?;
+        let bytes = (few.slots() * shape.rows()) as f64 * shape.row_bytes() as f64;
+        (self.us, self.gb_per_s) = (Some(seconds * 1e6), Some(bytes / seconds / 1e9));
+
+        // Every expert gets its turn.
+        let many = random_inputs(shape, MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS)));
+        let y = result_of(&Product::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?).await?;
+        let (mut actual, mut expected) = (Vec::new(), Vec::new());
+        for rows in samples(shape.rows()) {
+            actual.extend(y.chunks(shape.rows()).flat_map(|column| &column[rows.clone()]));
+            expected.extend(many.reference(&Matrix::rows_of(&matrix, rows)?)?);
+        }
+        self.compare("the product of many columns", &actual, &expected, options)
+    }
+
+    fn compare(&mut self, what: &str, actual: &[f32], expected: &[f32], options: &Options) -> Result<()> {
+        ensure_finite(expected)?;
+        let (error, bound) = (reference::nmse(actual, expected), bound(options.precision));
+        self.error = Some(self.error.unwrap_or(0.0).max(error));
+        ensure!(error <= bound, "{what} has an error of {error:.1e}, above {bound:.0e}");
+        Ok(())
+    }
+}
+
+fn ensure_finite(reference: &[f32]) -> Result<()> {
+    ensure!(reference.iter().all(|value| value.is_finite()), "the CPU gives NaN or infinity: the file may be damaged");
+    Ok(())
+}
+
+fn samples(count: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = [0, count.saturating_sub(SAMPLE_ROWS) / 2, count.saturating_sub(SAMPLE_ROWS)];
+    let samples = starts.into_iter().map(move |start| start..count.min(start + SAMPLE_ROWS));
+    samples.take(if count > SAMPLE_ROWS { 3 } else { 1 })
+}
+
+fn random_inputs(shape: &Descriptor, tokens: usize) -> Inputs {
+    let routing = (shape.matrices() > 1).then(|| {
+        let slots = SLOTS.min(shape.matrices());
+        let ids = (0..shape.matrices() as i32).rev().cycle().take(tokens * slots).collect();
+        Routing { ids, slots, input_per_slot: false }
+    });
+    Inputs { tokens, x: Random(1).values(tokens * shape.row_length()), routing }
+}
+
+async fn result_of(product: &Product<'_>) -> Result<Vec<f32>> {
+    let mut y = Vec::new();
+    let keep = |piece: &[f32]| {
+        y.extend_from_slice(piece);
+        Ok(())
+    };
+    product.run(keep).await?;
+    Ok(y)
+}
+
+/// Seconds for one token, over enough repeats in one submission to hide the wait for it.
+async fn time(gpu: &Context, product: &Product<'_>) -> Result<f64> {
+    let (call, y) = product.bind(0..1).await?;
+    let mut repeats = 1;
+    loop {
+        let start = Instant::now();
+        let mut encoder = gpu.device().create_command_encoder(&Default::default());
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        (0..repeats).for_each(|_| call.record(&mut pass));
+        drop(pass);
+        gpu.queue().submit([encoder.finish()]);
+        gpu.read::<f32>(y.slice(..4)).await?;
+        if start.elapsed() >= TIMING {
+            return Ok(start.elapsed().as_secs_f64() / f64::from(repeats));
+        }
+        repeats *= 4;
+    }
+}

@@ -1,0 +1,6 @@
+//! Runs the `lutquant` command as a user would. The GPU tests fail where there is no adapter.
+
+mod arrays;
+mod folder;
+mod refusals;
+mod reports;
