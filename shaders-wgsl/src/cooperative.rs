@@ -17,6 +17,8 @@ pub struct Cooperative {
     pub groups: [u32; 2],
     /// A subgroup's fragments, along rows and along columns.
     pub fragments: [u32; 2],
+    /// Further subgroups that do all the staging. With none, those that multiply stage too.
+    pub stagers: u32,
     /// The chunks in a step.
     pub depth: u32,
     /// With 2, one step is staged while another is multiplied.
@@ -28,7 +30,7 @@ pub struct Cooperative {
 
 impl Cooperative {
     pub fn threads(&self) -> u32 {
-        self.groups[0] * self.groups[1] * self.width
+        (self.groups[0] * self.groups[1] + self.stagers) * self.width
     }
 
     pub fn rows(&self) -> u32 {
@@ -47,6 +49,7 @@ impl Cooperative {
 
     pub fn compose(&self, product: &Product) -> Shader {
         let Self { side, depth, .. } = *self;
+        let stagers = if self.stagers == 0 { self.threads() } else { self.stagers * self.width };
         let mut composer = Composer::default();
         composer
             .enable("f16")
@@ -55,6 +58,7 @@ impl Cooperative {
             .trust_uniformity()
             .count("THREADS", self.threads())
             .count("COLUMNS", self.columns())
+            .count("STAGERS", stagers)
             .count("SIDE", side)
             .count("ROW_GROUPS", self.groups[0])
             .count("COLUMN_GROUPS", self.groups[1])
@@ -64,8 +68,8 @@ impl Cooperative {
             .count("DEPTH", depth)
             .count("BUFFERS", self.buffers)
             .count("STORING", self.storing)
-            .count("ROW_LOADS", (self.rows() * depth).div_ceil(self.threads()))
-            .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(self.threads()))
+            .count("ROW_LOADS", (self.rows() * depth).div_ceil(stagers))
+            .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(stagers))
             .alias("RowFragment", format_args!("coop_mat{side}x{side}<f16, A>"))
             .alias("ColumnFragment", format_args!("coop_mat{side}x{side}<f16, B>"))
             .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))

@@ -68,6 +68,7 @@ impl Tiled {
             composer.file(wgsl!("product/entry_plain.wgsl"));
         }
         composer.file(wgsl!("product/tiled.wgsl")).file(wgsl!("product/totals.wgsl"));
+        let roundings = (4 * product.rows.chunks).div_ceil(self.threads());
         match self.dots {
             Dots::Floats => composer.file(wgsl!("product/dot_floats.wgsl")).file(wgsl!("product/unstaged.wgsl")),
             Dots::Integers => composer
@@ -75,7 +76,8 @@ impl Tiled {
                 .file(wgsl!("product/rounded_before.wgsl"))
                 .file(wgsl!("product/unstaged.wgsl")),
             Dots::IntegersInline => composer
-                .count("ROUNDINGS", (4 * product.rows.chunks).div_ceil(self.threads()))
+                .count("ROUNDINGS", roundings)
+.count("LOADS", self.columns * roundings)
                 .file(wgsl!("product/dot_integers.wgsl"))
                 .file(wgsl!("product/rounded_here.wgsl"))
                 .file(wgsl!("common/rounding.wgsl")),

@@ -3,12 +3,12 @@
 
 @group(0) @binding(2) var<storage, read> table_source: array<Entry>;
 
-var<workgroup> table: array<Entry, ENTRIES * COPIES>;
+var<workgroup> table: array<array<Entry, COPIES>, ENTRIES>;
 var<private> table_copy: u32;
 
 alias TableShare = array<Entry, TABLE_LOADS>;
 
-const_assert TABLE_LOADS * THREADS >= ENTRIES;
+const_assert TABLE_LOADS * THREADS >= ENTRIES && countOneBits(COPIES) == 1u;
 
 fn load_table(thread: u32) -> TableShare {
     var share: TableShare;
@@ -21,12 +21,12 @@ fn load_table(thread: u32) -> TableShare {
 fn store_table(share: TableShare, thread: u32) {
     table_copy = thread % COPIES;
     // Threads whose entries start in the same bank begin with different copies.
-    let first_copy = thread * COPIES * ENTRY_WORDS / 32u;
+    let first_copy = thread * COPIES * ENTRY_WORDS / 32u % COPIES;
     for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
         let entry = load * THREADS + thread;
         if entry < ENTRIES {
             for (var copy = 0u; copy < COPIES; copy++) { // unroll
-                table[entry * COPIES + (first_copy + copy) % COPIES] = share[load];
+                table[entry][first_copy ^ copy] = share[load];
             }
         }
     }
@@ -39,5 +39,5 @@ fn stage_table(thread: u32) {
 }
 
 fn look_up(index: u32) -> Entry {
-    return table[index * COPIES + table_copy];
+    return table[index][table_copy];
 }

@@ -6,7 +6,6 @@
 
 const ROWS = ROW_GROUPS * ROW_FRAGMENTS * SIDE;
 const SUBGROUPS = ROW_GROUPS * COLUMN_GROUPS;
-const STEPS = (CHUNKS + DEPTH - 1u) / DEPTH;
 // In vectors of four f16. With two buffers, a line holds two steps side by side. The padding spreads lines over banks.
 const STEP_VECTORS = 8u * DEPTH;
 const LINE = BUFFERS * STEP_VECTORS + 2u;
@@ -14,7 +13,7 @@ const LINE = BUFFERS * STEP_VECTORS + 2u;
 const COLUMN_PIECES = 4u * DEPTH;
 
 const_assert COLUMNS == COLUMN_GROUPS * COLUMN_FRAGMENTS * SIDE && SIDE * DEEP_FRAGMENTS == 32u * DEPTH;
-const_assert ROW_LOADS * THREADS >= ROWS * DEPTH && COLUMN_LOADS * THREADS >= COLUMNS * COLUMN_PIECES;
+const_assert ROW_LOADS * STAGERS >= ROWS * DEPTH && COLUMN_LOADS * STAGERS >= COLUMNS * COLUMN_PIECES;
 
 var<workgroup> row_lines: array<vec4<f16>, ROWS * LINE>;
 var<workgroup> column_lines: array<vec4<f16>, COLUMNS * LINE>;
@@ -44,42 +43,52 @@ fn main(
         clear_if_no_expert(job, first_row, thread);
         return;
     }
-    // THREADS allows for the widest subgroups. With narrower ones, the surplus repeats work and stores nothing.
+    // THREADS allows for the widest subgroups. With narrower ones, the surplus only stages.
     let subgroup = thread / width;
     let own_row = subgroup % ROW_GROUPS * ROW_FRAGMENTS * SIDE;
-    let own_column = subgroup % SUBGROUPS / ROW_GROUPS * COLUMN_FRAGMENTS * SIDE;
+    let own_column = subgroup / ROW_GROUPS * COLUMN_FRAGMENTS * SIDE;
+    let stages = STAGERS == THREADS || thread >= THREADS - STAGERS;
+    let stager = max(thread, THREADS - STAGERS) - (THREADS - STAGERS);
 
-    let share = share_for(job, first_row, thread);
-    var loaded = load_step(share, 0u, thread);
+    let share = share_for(job, first_row, stager);
+    let first = load_step(share, 0u, stager);
+    var ahead: array<Loaded, BUFFERS>;
+    for (var buffer = 0u; buffer < BUFFERS; buffer++) { // unroll
+        ahead[buffer] = load_step(share, buffer + 1u, stager);
+    }
     stage_table(thread);
     workgroupBarrier();
-    stage_step(share, loaded, 0u, thread);
-    loaded = load_step(share, 1u, thread);
+    if stages {
+        stage_step(share, first, 0u, 0u, stager);
+    }
 
     var sums: array<Sum, ROW_FRAGMENTS * COLUMN_FRAGMENTS>;
-    for (var step = 0u; step < STEPS; step++) {
-        workgroupBarrier();
-        if BUFFERS == 2u {
-            stage_step(share, loaded, step + 1u, thread);
-            loaded = load_step(share, step + 2u, thread);
-        }
-        for (var deep = 0u; deep < DEEP_FRAGMENTS; deep++) { // unroll
-            let within = step % BUFFERS * STEP_VECTORS + deep * SIDE / 4u;
-            var rows: array<RowFragment, ROW_FRAGMENTS>;
-            for (var row = 0u; row < ROW_FRAGMENTS; row++) { // unroll
-                rows[row] = coopLoadT<RowFragment>(&row_lines[(own_row + row * SIDE) * LINE + within], LINE);
-            }
-            for (var column = 0u; column < COLUMN_FRAGMENTS; column++) { // unroll
-                let x = coopLoad<ColumnFragment>(&column_lines[(own_column + column * SIDE) * LINE + within], LINE);
-                for (var row = 0u; row < ROW_FRAGMENTS; row++) { // unroll
-                    sums[column * ROW_FRAGMENTS + row] = coopMultiplyAdd(rows[row], x, sums[column * ROW_FRAGMENTS + row]);
+    for (var step = 0u; step * DEPTH < product.chunks; step += BUFFERS) {
+        for (var buffer = 0u; buffer < BUFFERS; buffer++) { // unroll
+            workgroupBarrier();
+            if subgroup < SUBGROUPS {
+                for (var deep = 0u; deep < DEEP_FRAGMENTS; deep++) { // unroll
+                    const within = buffer * STEP_VECTORS + deep * SIDE / 4u;
+                    var rows: array<RowFragment, ROW_FRAGMENTS>;
+                    for (var row = 0u; row < ROW_FRAGMENTS; row++) { // unroll
+                        rows[row] = coopLoadT<RowFragment>(&row_lines[(own_row + row * SIDE) * LINE + within], LINE);
+                    }
+                    for (var column = 0u; column < COLUMN_FRAGMENTS; column++) { // unroll
+                        let x = coopLoad<ColumnFragment>(&column_lines[(own_column + column * SIDE) * LINE + within], LINE);
+                        for (var row = 0u; row < ROW_FRAGMENTS; row++) { // unroll
+                            const at = column * ROW_FRAGMENTS + row;
+                            sums[at] = coopMultiplyAdd(rows[row], x, sums[at]);
+                        }
+                    }
                 }
             }
-        }
-        if BUFFERS == 1u {
-            workgroupBarrier();
-            stage_step(share, loaded, step + 1u, thread);
-            loaded = load_step(share, step + 2u, thread);
+            if BUFFERS == 1u {
+                workgroupBarrier();
+            }
+            if stages {
+                stage_step(share, ahead[buffer], step + buffer + 1u, (buffer + 1u) % BUFFERS, stager);
+                ahead[buffer] = load_step(share, step + buffer + 1u + BUFFERS, stager);
+            }
         }
     }
 
@@ -119,56 +128,55 @@ fn column_exponent(job: Job, column: u32) -> i32 {
     return bitcast<i32>(input_words[4u * (input_start_of(job, column) + 4u * CHUNKS)]);
 }
 
-fn share_for(job: Job, first_row: u32, thread: u32) -> Share {
+fn share_for(job: Job, first_row: u32, stager: u32) -> Share {
     var share: Share;
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
-        share.rows[load] = row_in_part(job, first_row + (load * THREADS + thread) % ROWS);
+        share.rows[load] = row_in_part(job, first_row + (load * STAGERS + stager) % ROWS);
         share.row_factors[load] = power_of_two(row_exponent(share.rows[load]));
     }
     for (var load = 0u; load < COLUMN_LOADS; load++) { // unroll
-        share.column_starts[load] = input_start_of(job, (load * THREADS + thread) / COLUMN_PIECES);
+        share.column_starts[load] = input_start_of(job, (load * STAGERS + stager) / COLUMN_PIECES);
     }
     return share;
 }
 
 fn is_row_load(item: u32) -> bool {
-    return ROW_LOADS * THREADS == ROWS * DEPTH || item < ROWS * DEPTH;
+    return ROW_LOADS * STAGERS == ROWS * DEPTH || item < ROWS * DEPTH;
 }
 
 // Loads past the end of k repeat its end.
-fn load_step(share: Share, step: u32, thread: u32) -> Loaded {
+fn load_step(share: Share, step: u32, stager: u32) -> Loaded {
     var loaded: Loaded;
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
-        let item = load * THREADS + thread;
+        let item = load * STAGERS + stager;
         if is_row_load(item) {
             loaded.words[load] = load_row(share.rows[load], min(step * DEPTH + item / ROWS, CHUNKS - 1u));
         }
     }
     for (var load = 0u; load < COLUMN_LOADS; load++) { // unroll
-        let piece = step * COLUMN_PIECES + (load * THREADS + thread) % COLUMN_PIECES;
+        let piece = step * COLUMN_PIECES + (load * STAGERS + stager) % COLUMN_PIECES;
         loaded.pieces[load] = input_vectors[share.column_starts[load] + min(piece, 4u * CHUNKS - 1u)];
     }
     return loaded;
 }
 
-fn stage_step(share: Share, loaded: Loaded, step: u32, thread: u32) {
-    let buffer = step % BUFFERS * STEP_VECTORS;
+fn stage_step(share: Share, loaded: Loaded, step: u32, buffer: u32, stager: u32) {
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
-        let item = load * THREADS + thread;
+        let item = load * STAGERS + stager;
         if is_row_load(item) {
             let chunk = step * DEPTH + item / ROWS;
-            let factor = select(0.0, share.row_factors[load], CHUNKS % DEPTH == 0u || chunk < CHUNKS);
+            let factor = select(0.0, share.row_factors[load], CHUNKS % (BUFFERS * DEPTH) == 0u || chunk < CHUNKS);
             let decoded = decode(loaded.words[load], chunk);
-            let at = item % ROWS * LINE + buffer + item / ROWS * 8u;
+            let at = item % ROWS * LINE + buffer * STEP_VECTORS + item / ROWS * 8u;
             for (var quad = 0u; quad < 8u; quad++) { // unroll
                 row_lines[at + quad] = halves_of(decoded, quad, factor);
             }
         }
     }
     for (var load = 0u; load < COLUMN_LOADS; load++) { // unroll
-        let item = load * THREADS + thread;
-        if COLUMN_LOADS * THREADS == COLUMNS * COLUMN_PIECES || item < COLUMNS * COLUMN_PIECES {
-            let at = item / COLUMN_PIECES * LINE + buffer + item % COLUMN_PIECES * 2u;
+        let item = load * STAGERS + stager;
+        if COLUMN_LOADS * STAGERS == COLUMNS * COLUMN_PIECES || item < COLUMNS * COLUMN_PIECES {
+            let at = item / COLUMN_PIECES * LINE + buffer * STEP_VECTORS + item % COLUMN_PIECES * 2u;
             column_lines[at] = bitcast<vec4<f16>>(loaded.pieces[load].xy);
             column_lines[at + 1u] = bitcast<vec4<f16>>(loaded.pieces[load].zw);
         }

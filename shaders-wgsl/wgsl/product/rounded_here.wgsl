@@ -6,7 +6,7 @@ const COLUMN_WORDS = (9u * CHUNKS + 3u) / 4u * 4u;
 const_assert SCRATCH_WORDS >= COLUMNS * COLUMN_WORDS;
 
 // Four threads share a chunk, a quad of each half for each, and no subgroup is narrower.
-alias Loaded = array<mat2x4<f32>, COLUMNS * ROUNDINGS>;
+alias Loaded = array<mat2x4<f32>, LOADS>;
 
 fn load_activations(starts: Starts, thread: u32) -> Loaded {
     var loaded: Loaded;
@@ -20,25 +20,24 @@ fn load_activations(starts: Starts, thread: u32) -> Loaded {
     return loaded;
 }
 
+// Finding every step before the first store keeps all the loads in flight together.
 fn stage_activations(loaded: Loaded, thread: u32) {
-    for (var column = 0u; column < COLUMNS; column++) { // unroll
-        for (var rounding = 0u; rounding < ROUNDINGS; rounding++) { // unroll
-            stage_quads(loaded[column * ROUNDINGS + rounding], column * COLUMN_WORDS, rounding * THREADS + thread);
-        }
+    var steps: array<f32, LOADS>;
+    for (var load = 0u; load < LOADS; load++) { // unroll
+        var largest = max(largest_of(loaded[load][0]), largest_of(loaded[load][1]));
+        largest = max(largest, subgroupShuffleXor(largest, 1u));
+        steps[load] = step_for(max(largest, subgroupShuffleXor(largest, 2u)));
     }
-}
-
-// `place` is four times the chunk, plus the quad.
-fn stage_quads(halves: mat2x4<f32>, start: u32, place: u32) {
-    var largest = max(largest_of(halves[0]), largest_of(halves[1]));
-    largest = max(largest, subgroupShuffleXor(largest, 1u));
-    largest = max(largest, subgroupShuffleXor(largest, 2u));
-    let step = step_for(largest);
-    if place < 4u * CHUNKS {
-        scratch[start + place] = rounded(halves[0], step);
-        scratch[start + 4u * CHUNKS + place] = rounded(halves[1], step);
-        if place % 4u == 0u {
-            scratch[start + 8u * CHUNKS + place / 4u] = bitcast<u32>(step);
+    for (var load = 0u; load < LOADS; load++) { // unroll
+        let start = load / ROUNDINGS * COLUMN_WORDS;
+        // Four times the chunk, plus the quad.
+        let place = load % ROUNDINGS * THREADS + thread;
+        if (load % ROUNDINGS + 1u) * THREADS <= 4u * CHUNKS || place < 4u * CHUNKS {
+            scratch[start + place] = rounded(loaded[load][0], steps[load]);
+            scratch[start + 4u * CHUNKS + place] = rounded(loaded[load][1], steps[load]);
+            if thread % 4u == 0u {
+                scratch[start + 8u * CHUNKS + place / 4u] = bitcast<u32>(steps[load]);
+            }
         }
     }
 }

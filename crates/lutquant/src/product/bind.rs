@@ -200,7 +200,7 @@ impl<'a> Window<'a> {
             &[batches.columns, batches.inner_matrices, batches.outer_repeat],
             &[op.weights.descriptor().matrices() as u32, self.inputs.slots, self.inputs.slots_per_input],
             &located.ids_start_and_stride,
-            &[located.routes_start],
+            &[located.routes_start, op.weights.descriptor().shader_rows().chunks],
         ];
         let own = [weights, op.weights.table(), &op.row_terms[part]].map(wgpu::Buffer::as_entire_buffer_binding);
         Step {

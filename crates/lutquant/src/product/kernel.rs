@@ -56,12 +56,12 @@ impl Kernel {
         let (name, numbers) = text.split_once(':')?;
         let numbers: Vec<u32> =
             numbers.split('.').map(|number| number.parse::<u8>().ok().map(u32::from)).collect::<Option<_>>()?;
-        // Only the last, the table's copies, may be zero.
-        if numbers.iter().rev().skip(1).any(|&number| number == 0) {
+        // Only the stagers and the table's copies, which come last, may be zero.
+        if numbers.iter().rev().skip(if name == "cooperative" { 2 } else { 1 }).any(|&number| number == 0) {
             return None;
         }
         Some(Self(match (name, &numbers[..]) {
-            ("cooperative", &[side, width, a, b, c, d, depth, buffers, storing, table_copies]) => {
+            ("cooperative", &[side, width, a, b, c, d, depth, buffers, storing, stagers, table_copies]) => {
                 let (groups, fragments) = ([a, b], [c, d]);
                 Geometry::Cooperative(Cooperative {
                     side,
@@ -71,6 +71,7 @@ impl Kernel {
                     depth,
                     buffers,
                     storing,
+                    stagers,
                     table_copies,
                 })
             }
@@ -167,8 +168,9 @@ impl fmt::Display for Kernel {
                 depth,
                 buffers,
                 storing,
+                stagers,
                 table_copies,
-            }) => [[side, width], groups, fragments, [depth, buffers], [storing, table_copies]].concat(),
+            }) => [[side, width], groups, fragments, [depth, buffers], [storing, stagers]].concat().into_iter().chain([table_copies]).collect(),
         };
         let numbers: Vec<String> = numbers.iter().map(u32::to_string).collect();
         formatter.pad(&format!("{}:{}", self.name(), numbers.join(".")))
