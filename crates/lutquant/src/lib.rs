@@ -57,6 +57,8 @@
 
 mod call;
 mod capabilities;
+#[doc(hidden)]
+pub mod catalogue;
 mod context;
 mod device;
 mod error;

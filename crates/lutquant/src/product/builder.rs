@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use lutquant_shaders::compose::{Compiler, Shader};
+use lutquant_shaders::compose::Shader;
 use lutquant_shaders::product::{self as shaders, Jobs, Output, Product};
 
 use super::choose::{Problem, RUNGS};
@@ -142,12 +142,6 @@ impl<'a, Op> ProductBuilder<'a, Op> {
             }
         }
         kernels
-    }
-
-    /// The WGSL that `kernel` would be for this op.
-    #[doc(hidden)]
-    pub fn source(&self, kernel: Kernel, compiler: Compiler) -> String {
-        self.options.shader(kernel).source(compiler)
     }
 }
 

@@ -110,6 +110,13 @@ impl Kernel {
         }
     }
 
+    pub(crate) fn workgroup_bytes(&self, rows: &Rows) -> u32 {
+        match self.0 {
+            Geometry::Tiled(tiled) => tiled.workgroup_bytes(rows),
+            Geometry::Cooperative(cooperative) => cooperative.workgroup_bytes(rows),
+        }
+    }
+
     pub(crate) fn form(&self) -> Form {
         match self.0 {
             Geometry::Tiled(Tiled { dots: Dots::Integers, .. }) => Form::Integers,

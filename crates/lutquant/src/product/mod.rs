@@ -9,6 +9,7 @@ mod matmul;
 mod prepared;
 
 pub use builder::{Gate, ProductBuilder};
+pub(crate) use choose::{Problem, RUNGS};
 pub use experts::Experts;
 pub use kernel::Kernel;
 pub use matmul::Matmul;

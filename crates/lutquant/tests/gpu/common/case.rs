@@ -1,0 +1,323 @@
+//! One product, described in a line and compared with the CPU reference:
+//! `Case::matmul(Format::Iq2S, &[65, 512], 3).bias().check(gpu)`.
+
+use std::fmt;
+
+use lutquant::synthetic::Random;
+use lutquant::{Call, Context, FloatType, Format, Gate, Kernel, Matrix, Precision, ProductBuilder, Weights, reference};
+
+use super::{Columns, Expected, Guarded, PRECISIONS, Rounding, Spacing, Wait, place_together};
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    format: Format,
+    shape: Vec<usize>,
+    /// Or tokens.
+    columns: usize,
+    op: Op,
+    seed: u64,
+    scales: Vec<f32>,
+    /// Whether each matrix has its own.
+    bias: Option<bool>,
+    gate: Option<Gate>,
+    accumulate: bool,
+    input: FloatType,
+    output: FloatType,
+    /// Of x, the ids and y.
+    spacings: [Spacing; 3],
+    in_arena: bool,
+    columns_per_part: usize,
+    given: Given,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Op {
+    Matmul { batches: [usize; 2] },
+    Experts { slots: usize, input_per_slot: bool },
+}
+
+/// What is not given is drawn from the seed.
+#[derive(Clone, Default)]
+struct Given {
+    blocks: Option<Vec<u8>>,
+    x: Option<Vec<f32>>,
+    ids: Option<Vec<i32>>,
+    result: Option<Vec<f32>>,
+}
+
+impl fmt::Debug for Given {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("..")
+    }
+}
+
+impl Case {
+    pub fn matmul(format: Format, shape: &[usize], columns: usize) -> Self {
+        let leading = |axis: usize| shape.len().checked_sub(axis).map_or(1, |axis| shape[axis]);
+        Self {
+            format,
+            shape: shape.to_vec(),
+            columns,
+            op: Op::Matmul { batches: [leading(4), leading(3)] },
+            seed: 0,
+            scales: Vec::new(),
+            bias: None,
+            gate: None,
+            accumulate: false,
+            input: FloatType::F32,
+            output: FloatType::F32,
+            spacings: Default::default(),
+            in_arena: false,
+            columns_per_part: usize::MAX,
+            given: Given::default(),
+        }
+    }
+
+    /// Random ids repeat, and some are out of range.
+    pub fn experts(format: Format, shape: &[usize], tokens: usize, slots: usize) -> Self {
+        Self { op: Op::Experts { slots, input_per_slot: false }, ..Self::matmul(format, shape, tokens) }
+    }
+
+    pub fn input_per_slot(self, input_per_slot: bool) -> Self {
+        let Op::Experts { slots, .. } = self.op else { panic!("only experts have slots") };
+        Self { op: Op::Experts { slots, input_per_slot }, ..self }
+    }
+
+    pub fn batches(self, batches: [usize; 2]) -> Self {
+        Self { op: Op::Matmul { batches }, ..self }
+    }
+
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    pub fn scales(self, scales: &[f32]) -> Self {
+        Self { scales: scales.to_vec(), ..self }
+    }
+
+    pub fn bias(self) -> Self {
+        Self { bias: Some(false), ..self }
+    }
+
+    pub fn bias_per_matrix(self) -> Self {
+        Self { bias: Some(true), ..self }
+    }
+
+    pub fn gate(self, gate: Gate) -> Self {
+        Self { gate: Some(gate), ..self }
+    }
+
+    pub fn accumulate(self) -> Self {
+        Self { accumulate: true, ..self }
+    }
+
+    pub fn types(self, input: FloatType, output: FloatType) -> Self {
+        Self { input, output, ..self }
+    }
+
+    /// Of x, the ids and y.
+    pub fn spaced(self, spacings: [Spacing; 3]) -> Self {
+        Self { spacings, ..self }
+    }
+
+    /// Puts all operands in one buffer.
+    pub fn in_arena(self, in_arena: bool) -> Self {
+        Self { in_arena, ..self }
+    }
+
+    pub fn columns_per_part(self, columns_per_part: usize) -> Self {
+        Self { columns_per_part, ..self }
+    }
+
+    pub fn blocks(mut self, blocks: Vec<u8>) -> Self {
+        self.given.blocks = Some(blocks);
+        self
+    }
+
+    pub fn x(mut self, x: impl IntoIterator<Item = f32>) -> Self {
+        self.given.x = Some(x.into_iter().collect());
+        self
+    }
+
+    pub fn ids(mut self, ids: impl IntoIterator<Item = i32>) -> Self {
+        self.given.ids = Some(ids.into_iter().collect());
+        self
+    }
+
+    /// States the right result, which the CPU reference must then give exactly. NaN stands for any value.
+    pub fn giving(mut self, result: impl IntoIterator<Item = f32>) -> Self {
+        self.given.result = Some(result.into_iter().collect());
+        self
+    }
+
+    /// Checks the kernel that the op chooses, at both precisions.
+    #[track_caller]
+    pub fn check(&self, gpu: &Context) {
+        let trial = self.on(gpu);
+        for precision in PRECISIONS {
+            trial.check(precision, None);
+        }
+    }
+
+    /// As [`Self::check`], and then every other variant for this number of columns.
+    #[track_caller]
+    pub fn check_variants(&self, gpu: &Context) {
+        let (trial, mut checked) = (self.on(gpu), Vec::new());
+        for precision in PRECISIONS {
+            checked.push(trial.check(precision, None).0);
+            for kernel in trial.kernels(precision) {
+                if !checked.contains(&kernel) {
+                    checked.push(trial.check(precision, Some(kernel)).0);
+                }
+            }
+        }
+    }
+
+    /// Uploads the weights and works out what is expected, for any number of runs.
+    pub fn on<'a>(&'a self, gpu: &'a Context) -> Trial<'a> {
+        let mut random = Random(self.seed);
+        let blocks = random.blocks(self.format, self.shape.iter().product(), 0.01);
+        let matrix = Matrix::new(self.format, &self.shape, self.given.blocks.as_ref().unwrap_or(&blocks)).unwrap();
+        let matrix = matrix.with_scales(&self.scales).unwrap();
+        let (matrices, rows) = (matrix.descriptor().matrices(), matrix.descriptor().rows());
+        let [inputs, outputs] = self.counts();
+        let mut draw = |count, number| random.values(count).into_iter().map(move |value| narrowed(value, number));
+
+        let x = self.given.x.clone();
+        let x = x.unwrap_or_else(|| draw(inputs * matrix.descriptor().row_length(), self.input).collect());
+        let bias: Option<Vec<f32>> =
+            self.bias.map(|per_matrix| draw(if per_matrix { matrices * rows } else { rows }, FloatType::F32).collect());
+        let length = if self.gate.is_some() { rows / 2 } else { rows };
+        let residual: Option<Vec<f32>> = self.accumulate.then(|| draw(outputs * length, self.output).collect());
+        let ids = self.given.ids.clone();
+        let ids = ids.unwrap_or_else(|| (0..outputs).map(|_| random.below(matrices + 2) as i32 - 1).collect());
+
+        let product = |matrix: &Matrix<'_>, x: &[f32]| self.reference(matrix, x, &ids);
+        let mut expected = Expected::sums(&matrix, &x, product);
+        if let Some(bias) = &bias {
+            // As rows of one weight times 1, the biases reach the outputs that their rows do.
+            let biases: Vec<f32> = bias.iter().copied().cycle().take(matrices * rows).collect();
+            let shape = [&self.shape[..self.shape.len() - 1], &[1]].concat();
+            let biases = Matrix::new(Format::F32, &shape, bytemuck::cast_slice(&biases)).unwrap();
+            expected = expected.plus(&product(&biases, &vec![1.0; inputs]));
+        }
+        expected = self.gate.into_iter().fold(expected, Expected::gated);
+        expected = residual.as_deref().into_iter().fold(expected, Expected::plus);
+        if self.output == FloatType::F16 {
+            expected = expected.stored_as_f16();
+        }
+        self.assert_reference_gives_result(&expected.values());
+
+        let mut y = Columns::output(outputs, length, self.output);
+        y = residual.as_deref().into_iter().fold(y, Columns::holding);
+        let id_columns = if matches!(self.op, Op::Experts { .. }) { self.columns } else { outputs };
+        let [x_spacing, ids_spacing, y_spacing] = self.spacings;
+        let operands = [
+            Columns::input(&x, inputs, self.input).spaced(x_spacing),
+            Columns::ids(&ids, id_columns).spaced(ids_spacing),
+            y.spaced(y_spacing),
+        ];
+        Trial { case: self, gpu, weights: gpu.upload(&matrix).wait(), bias, operands, expected }
+    }
+
+    /// The columns of x and of y.
+    fn counts(&self) -> [usize; 2] {
+        match self.op {
+            Op::Matmul { batches } => [batches[0] * batches[1] * self.columns; 2],
+            Op::Experts { slots, input_per_slot: true } => [self.columns * slots; 2],
+            Op::Experts { slots, .. } => [self.columns, self.columns * slots],
+        }
+    }
+
+    fn reference(&self, matrix: &Matrix<'_>, x: &[f32], ids: &[i32]) -> Vec<f32> {
+        match self.op {
+            Op::Matmul { batches } => reference::matmul_batched(matrix, x, self.columns, batches).unwrap(),
+            Op::Experts { slots: 0, .. } => Vec::new(),
+            Op::Experts { slots, input_per_slot } => {
+                reference::experts(matrix, x, ids, if input_per_slot { 1 } else { slots }).unwrap()
+            }
+        }
+    }
+
+    fn assert_reference_gives_result(&self, values: &[f32]) {
+        let Some(result) = &self.given.result else { return };
+        assert_eq!(values.len(), result.len(), "{self:?}");
+        for (index, (value, right)) in values.iter().zip(result).enumerate() {
+            assert!(value == right || right.is_nan(), "the reference gives {value}, not {right}, at {index}: {self:?}");
+        }
+    }
+}
+
+fn narrowed(value: f32, number: FloatType) -> f32 {
+    if number == FloatType::F16 { half::f16::from_f32(value).to_f32() } else { value }
+}
+
+/// A case on a device.
+pub struct Trial<'a> {
+    case: &'a Case,
+    gpu: &'a Context,
+    weights: Weights,
+    bias: Option<Vec<f32>>,
+    operands: [Columns; 3],
+    pub expected: Expected,
+}
+
+impl Trial<'_> {
+    /// The variants for the case's number of columns.
+    pub fn kernels(&self, precision: Precision) -> Vec<Kernel> {
+        match self.case.op {
+            Op::Matmul { .. } => self.set_up(self.gpu.matmul(&self.weights), precision, None).kernels(),
+            Op::Experts { slots, .. } => self.set_up(self.gpu.experts(&self.weights, slots), precision, None).kernels(),
+        }
+    }
+
+    /// Runs `kernel`, or else the op's choice, and checks outputs and guards. Returns the kernel and its outputs.
+    #[track_caller]
+    pub fn check(&self, precision: Precision, kernel: Option<Kernel>) -> (Kernel, Vec<f32>) {
+        let operands = match self.case.in_arena {
+            true => place_together(self.gpu, self.operands.clone()),
+            false => self.operands.clone().map(|columns| columns.place(self.gpu)),
+        };
+        let (call, kernel) = self.bind(precision, kernel, &operands);
+        self.gpu.submit(&call).wait();
+        let [x, ids, y] = operands;
+        let actual = y.read();
+        let rounding = if precision == Precision::Exact { Rounding::None } else { Rounding::of(kernel) };
+        self.expected.assert_met_by(&actual, rounding, format_args!("{kernel} at {precision:?} for {:?}", self.case));
+        if self.case.in_arena {
+            x.assert_unchanged();
+            ids.assert_unchanged();
+        }
+        (kernel, actual)
+    }
+
+    fn bind(&self, precision: Precision, kernel: Option<Kernel>, [x, ids, y]: &[Guarded; 3]) -> (Call, Kernel) {
+        let columns = self.case.columns;
+        match self.case.op {
+            Op::Matmul { batches } => {
+                let op = self.set_up(self.gpu.matmul(&self.weights), precision, kernel).prepare().wait();
+                (op.bind_batched(x.view(), y.view(), columns, batches).unwrap(), op.kernel(columns))
+            }
+            Op::Experts { slots, input_per_slot } => {
+                let builder = self.gpu.experts(&self.weights, slots).input_per_slot(input_per_slot);
+                let op = self.set_up(builder, precision, kernel).prepare().wait();
+                (op.bind(x.view(), ids.view(), y.view(), columns).unwrap(), op.kernel(columns))
+            }
+        }
+    }
+
+    fn set_up<'a, Kind>(
+        &'a self,
+        builder: ProductBuilder<'a, Kind>,
+        precision: Precision,
+        kernel: Option<Kernel>,
+    ) -> ProductBuilder<'a, Kind> {
+        let case = self.case;
+        let mut builder = builder.tuned_for(&[case.columns]).columns_per_part(case.columns_per_part);
+        builder = builder.precision(precision).accumulate(case.accumulate);
+        builder = builder.input_type(case.input).output_type(case.output);
+        builder = self.bias.as_deref().into_iter().fold(builder, ProductBuilder::bias);
+        builder = case.gate.into_iter().fold(builder, ProductBuilder::gate);
+        kernel.into_iter().fold(builder, ProductBuilder::kernel)
+    }
+}

@@ -1,0 +1,114 @@
+//! The right outputs of a product, each with how far a kernel may be from it.
+//!
+//! A mean error suits large outputs only: where a few sums cancel, it is large for any kernel. So each output has a
+//! bound of its own, a small multiple of the rounding unit times Σ|w·x|.
+
+use lutquant::{AsMatrix, Format, Gate, Kernel, Matrix, reference};
+
+const F32_UNIT: f64 = 1.0 / (1 << 24) as f64;
+const F16_UNIT: f64 = 1.0 / (1 << 11) as f64;
+
+/// What a kernel does to its operands before it sums them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    None,
+    Int8,
+    F16,
+}
+
+impl Rounding {
+    pub fn of(kernel: Kernel) -> Self {
+        match kernel.name() {
+            "cooperative" => Self::F16,
+            name if name.starts_with("int8") => Self::Int8,
+            _ => Self::None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Expected(Vec<Output>);
+
+#[derive(Clone, Copy, Debug)]
+struct Output {
+    value: f64,
+    /// For each [`Rounding`].
+    bounds: [f64; 3],
+}
+
+impl Expected {
+    /// `product` is the CPU reference of the op, which also sums the magnitudes that the bounds need.
+    pub fn sums(weights: &impl AsMatrix, x: &[f32], product: impl Fn(&Matrix<'_>, &[f32]) -> Vec<f32>) -> Self {
+        let matrix = weights.as_matrix().unwrap();
+        let shape = matrix.descriptor();
+        let magnitudes = |values: &[f32]| values.iter().map(|value| value.abs()).collect::<Vec<_>>();
+        let sizes = magnitudes(&reference::dequantize(&matrix, 0..shape.matrices() * shape.rows()).unwrap());
+        let sizes = Matrix::new(Format::F32, shape.shape(), bytemuck::cast_slice(&sizes)).unwrap();
+        let x_sizes = magnitudes(x);
+        let chunks = x_sizes.chunks(shape.row_length().max(1)).flat_map(|column| column.chunks(32));
+        let half_steps: Vec<f32> =
+            chunks.flat_map(|chunk| vec![chunk.iter().copied().fold(0.0, f32::max) / 254.0; chunk.len()]).collect();
+
+        let all = product(&matrix, x).into_iter().zip(product(&sizes, &x_sizes)).zip(product(&sizes, &half_steps));
+        let output = |((value, size), int8_error): ((f32, f32), f32)| {
+            // GPUs may flush subnormal results.
+            let summing = 16.0 * F32_UNIT * f64::from(size) + f64::from(f32::MIN_POSITIVE);
+            let operands = [0.0, int8_error.into(), 4.0 * F16_UNIT * f64::from(size)];
+            Output { value: value.into(), bounds: operands.map(|error| error + summing) }
+        };
+        Self(all.map(output).collect())
+    }
+
+    /// Adds a bias or a residual.
+    pub fn plus(self, terms: &[f32]) -> Self {
+        assert_eq!(terms.len(), self.0.len());
+        let add = |(Output { value, bounds }, &term): (Output, &f32)| {
+            let rounding = 2.0 * F32_UNIT * (value.abs() + f64::from(term.abs()));
+            Output { value: value + f64::from(term), bounds: bounds.map(|bound| bound + rounding) }
+        };
+        Self(self.0.into_iter().zip(terms).map(add).collect())
+    }
+
+    pub fn gated(self, gate: Gate) -> Self {
+        let (limit, steepness, lift) = if gate == Gate::SwiGlu { (f64::INFINITY, 1.0, 0.0) } else { (7.0, 1.702, 1.0) };
+        let join = |pair: &[Output]| {
+            let (gate, up) = (pair[0].value.min(limit), pair[1].value.clamp(-limit, limit) + lift);
+            let swish = gate / (1.0 + (-steepness * gate).exp());
+            // WGSL lets `exp` lose two bits of its last place for each unit of its argument.
+            let rounding = (32.0 + 8.0 * gate.min(0.0).abs()) * F32_UNIT * (swish * up).abs();
+            let bounds = std::array::from_fn(|kind| {
+                // Swish is nowhere steeper than 1.1.
+                let (swish_error, up_error) = (1.1 * pair[0].bounds[kind], pair[1].bounds[kind]);
+                swish_error * (up.abs() + up_error) + swish.abs() * up_error + rounding
+            });
+            Output { value: swish * up, bounds }
+        };
+        Self(self.0.chunks(2).map(join).collect())
+    }
+
+    /// Allows for one rounding to the nearest f16.
+    pub fn stored_as_f16(mut self) -> Self {
+        let smallest_normal = 1.0 / 16384.0;
+        for Output { value, bounds } in &mut self.0 {
+            *bounds = bounds.map(|bound| bound + F16_UNIT * (value.abs() + bound).max(smallest_normal));
+        }
+        self
+    }
+
+    pub fn values(&self) -> Vec<f32> {
+        self.0.iter().map(|output| output.value as f32).collect()
+    }
+
+    /// Outputs whose right value is not finite may hold anything.
+    #[track_caller]
+    pub fn assert_met_by(&self, actual: &[f32], rounding: Rounding, what: impl std::fmt::Display) {
+        assert_eq!(actual.len(), self.0.len(), "{what}");
+        for (index, (&actual, Output { value, bounds })) in actual.iter().zip(&self.0).enumerate() {
+            let bound = bounds[rounding as usize];
+            assert!(
+                (f64::from(actual) - value).abs() <= bound || !value.is_finite(),
+                "output {index} is {actual:e}, not {value:e} ± {bound:.1e}: {what}"
+            );
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Operands with sentinels before, between and behind their columns. wgpu's zeroed buffers would hide missing writes.
+
+use half::{bf16, f16};
+use lutquant::{Context, FloatType, View, wgpu};
+
+use super::Wait;
+
+/// Repeated, these bytes are a NaN in every float type, and an id out of range.
+const SENTINEL: [u8; 2] = 0x7FC1u16.to_le_bytes();
+const GUARD_BYTES: usize = 256;
+
+/// How an operand departs from packed columns at a well-aligned offset.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spacing {
+    /// In words of 4 bytes.
+    pub offset: usize,
+    /// The numbers between two columns.
+    pub gap: usize,
+}
+
+/// An operand on the host.
+#[derive(Clone, Debug)]
+pub struct Columns {
+    count: usize,
+    length: usize,
+    number: FloatType,
+    spacing: Spacing,
+    is_output: bool,
+    packed: Vec<u8>,
+}
+
+impl Columns {
+    /// `count` columns of sentinels. A stride of 16-bit numbers is rounded up to whole words.
+    pub fn output(count: usize, length: usize, number: FloatType) -> Self {
+        let packed = SENTINEL.repeat(count * length * number.size() / 2);
+        Self { count, length, number, spacing: Spacing::default(), is_output: true, packed }
+    }
+
+    pub fn input(values: &[f32], count: usize, number: FloatType) -> Self {
+        let length = values.len().checked_div(count).unwrap_or(0);
+        Self { is_output: false, ..Self::output(count, length, number).holding(values) }
+    }
+
+    pub fn ids(ids: &[i32], count: usize) -> Self {
+        Self::input(bytemuck::cast_slice(ids), count, FloatType::F32)
+    }
+
+    pub fn holding(self, values: &[f32]) -> Self {
+        assert_eq!(values.len(), self.count * self.length);
+        let packed = match self.number {
+            FloatType::F16 => values.iter().flat_map(|&value| f16::from_f32(value).to_le_bytes()).collect(),
+            FloatType::Bf16 => values.iter().flat_map(|&value| bf16::from_f32(value).to_le_bytes()).collect(),
+            _ => bytemuck::cast_slice(values).to_vec(),
+        };
+        Self { packed, ..self }
+    }
+
+    pub fn spaced(self, spacing: Spacing) -> Self {
+        Self { spacing, ..self }
+    }
+
+    /// Uploads the columns into a buffer of their own.
+    pub fn place(self, gpu: &Context) -> Guarded {
+        let [guarded] = place_together(gpu, [self]);
+        guarded
+    }
+
+    fn stride(&self) -> usize {
+        (self.length + self.spacing.gap).next_multiple_of(if self.is_output { 4 / self.number.size() } else { 1 })
+    }
+
+    /// Where a column starts in the operand's zone, which begins and ends with a guard.
+    fn start_of(&self, column: usize) -> usize {
+        GUARD_BYTES + 4 * self.spacing.offset + column * self.stride() * self.number.size()
+    }
+
+    fn column_bytes(&self) -> usize {
+        self.length * self.number.size()
+    }
+
+    fn end(&self) -> usize {
+        let last = self.count.checked_sub(1);
+        last.map_or(self.start_of(0), |last| self.start_of(last) + self.column_bytes()).next_multiple_of(4)
+    }
+
+    fn zone_bytes(&self) -> usize {
+        self.end().next_multiple_of(GUARD_BYTES) + GUARD_BYTES
+    }
+
+    fn zone(&self, packed: &[u8]) -> Vec<u8> {
+        let mut zone = SENTINEL.repeat(self.zone_bytes() / 2);
+        for (column, bytes) in packed.chunks(self.column_bytes().max(1)).enumerate() {
+            zone[self.start_of(column)..][..bytes.len()].copy_from_slice(bytes);
+        }
+        zone
+    }
+}
+
+/// Uploads operands into one buffer, as an app with an arena would.
+pub fn place_together<const N: usize>(gpu: &Context, operands: [Columns; N]) -> [Guarded; N] {
+    let zones = operands.each_ref().map(|columns| columns.zone(&columns.packed));
+    let buffer = gpu.create_buffer(&zones.concat()).wait();
+    let mut end = 0;
+    operands.map(|columns| {
+        let start = end;
+        end += columns.zone_bytes();
+        Guarded { gpu: gpu.clone(), buffer: buffer.clone(), start, columns }
+    })
+}
+
+/// An operand on the GPU.
+pub struct Guarded {
+    gpu: Context,
+    buffer: wgpu::Buffer,
+    start: usize,
+    columns: Columns,
+}
+
+impl Guarded {
+    /// The columns and not a word more.
+    pub fn view(&self) -> View<'_> {
+        View::strided(self.slice(self.columns.start_of(0), self.columns.end()), self.columns.stride())
+    }
+
+    /// The columns, packed and widened to f32. Panics if a byte around them has changed.
+    #[track_caller]
+    pub fn read(&self) -> Vec<f32> {
+        let packed = self.read_bytes();
+        let halves = || packed.chunks(2).map(|bytes| [bytes[0], bytes[1]]);
+        match self.columns.number {
+            FloatType::F16 => halves().map(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
+            FloatType::Bf16 => halves().map(|bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+            _ => bytemuck::pod_collect_to_vec(&packed),
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_unchanged(&self) {
+        assert!(self.read_bytes() == self.columns.packed, "an operand that is only read has changed");
+    }
+
+    #[track_caller]
+    fn read_bytes(&self) -> Vec<u8> {
+        let columns = &self.columns;
+        let zone: Vec<u8> = self.gpu.read(self.slice(0, columns.zone_bytes())).wait();
+        let of_column = |column| &zone[columns.start_of(column)..][..columns.column_bytes()];
+        let packed = (0..columns.count).map(of_column).collect::<Vec<_>>().concat();
+        let stray = columns.zone(&packed).iter().zip(&zone).position(|(expected, found)| expected != found);
+        assert!(stray.is_none(), "guard byte {stray:?} was written; the columns start at {}", columns.start_of(0));
+        packed
+    }
+
+    fn slice(&self, start: usize, end: usize) -> wgpu::BufferSlice<'_> {
+        self.buffer.slice((self.start + start) as u64..(self.start + end) as u64)
+    }
+}

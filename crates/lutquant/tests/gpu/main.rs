@@ -1,0 +1,11 @@
+//! The ops on a real adapter, against the CPU reference. Without an adapter these tests fail.
+//!
+//! They are one binary that reads no files, so that it links once and can be copied to another machine.
+//! On lavapipe, `cargo xtask test` repeats those with `subgroup` in their name at other subgroup widths.
+
+#![cfg(all(feature = "files", feature = "iq1", feature = "iq2", feature = "iq3"))]
+#![cfg(all(feature = "iq4", feature = "fp4", feature = "linear"))]
+
+mod common;
+mod families;
+mod shaders;

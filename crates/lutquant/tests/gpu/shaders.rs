@@ -1,0 +1,222 @@
+//! Every shader of the catalogue, through naga alone. These tests need no device.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use lutquant::Format;
+use lutquant::catalogue::{DeviceClass, Entry, entries};
+use naga::back::{hlsl, msl, spv};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use naga::{AddressSpace, ArraySize, Block, Expression, Function, Handle, MathFunction, Module, Statement, TypeInner};
+
+struct Parsed {
+    entry: Entry,
+    module: Module,
+    info: ModuleInfo,
+}
+
+static CATALOGUE: LazyLock<Result<Vec<Parsed>, String>> = LazyLock::new(|| {
+    let parse_entry = |entry: Entry| {
+        let parsed = parse(&entry.source(), capabilities_of(entry.device));
+        let (module, info) = parsed.map_err(|error| format!("{}: {error}", entry.name))?;
+        Ok(Parsed { entry, module, info })
+    };
+    entries().into_iter().map(parse_entry).collect()
+});
+
+fn catalogue() -> &'static [Parsed] {
+    CATALOGUE.as_ref().unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn capabilities_of(device: DeviceClass) -> Capabilities {
+    match device {
+        DeviceClass::Bare => Capabilities::empty(),
+        DeviceClass::Browser => Capabilities::SUBGROUP,
+        DeviceClass::Metal | DeviceClass::Discrete => {
+            let subgroups = Capabilities::SUBGROUP | Capabilities::SUBGROUP_BARRIER;
+            subgroups | Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX
+        }
+    }
+}
+
+fn parse(source: &str, capabilities: Capabilities) -> Result<(Module, ModuleInfo), String> {
+    let module = naga::front::wgsl::parse_str(source).map_err(|error| error.emit_to_string(source))?;
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
+    Ok((module, info.map_err(|error| error.emit_to_string(source))?))
+}
+
+#[test]
+fn every_format_has_a_valid_product_for_every_class_of_device() {
+    for format in Format::ALL {
+        let products = catalogue().iter().filter(|parsed| parsed.entry.name.starts_with(&format!("product {format} ")));
+        let devices: HashSet<_> = products.map(|parsed| parsed.entry.device).collect();
+        assert_eq!(devices.len(), DeviceClass::ALL.len(), "{format}");
+    }
+}
+
+#[test]
+fn all_translate_to_spir_v() {
+    let options = spv::Options { lang_version: (1, 6), ..Default::default() };
+    for Parsed { entry, module, info } in catalogue() {
+        spv::write_vec(module, info, &options, None).unwrap_or_else(|error| panic!("{}: {error}", entry.name));
+    }
+}
+
+#[test]
+fn all_translate_to_msl() {
+    let options = msl::Options { lang_version: (2, 3), ..Default::default() };
+    // Metal's matrices are 8 by 8, so the discrete GPU's do not reach it.
+    for Parsed { entry, module, info } in catalogue() {
+        if entry.device != DeviceClass::Discrete || !is_cooperative(module) {
+            let written = msl::write_string(module, info, &options, &Default::default());
+            let (_, translation) = written.unwrap_or_else(|error| panic!("{}: {error}", entry.name));
+            assert!(translation.entry_point_names.iter().all(Result::is_ok), "{}", entry.name);
+        }
+    }
+}
+
+#[test]
+fn all_but_the_cooperative_translate_to_hlsl() {
+    for Parsed { entry, module, info } in catalogue().iter().filter(|parsed| !is_cooperative(&parsed.module)) {
+        // FXC stops at 5.1.
+        let shader_model = if entry.is_baseline() { hlsl::ShaderModel::V5_1 } else { hlsl::ShaderModel::V6_4 };
+        let options = hlsl::Options { shader_model, ..Default::default() };
+        let written = hlsl::Writer::new(&mut String::new(), &options, &Default::default()).write(module, info, None);
+        let reflection = written.unwrap_or_else(|error| panic!("{}: {error}", entry.name));
+        assert!(reflection.entry_point_names.iter().all(Result::is_ok), "{}", entry.name);
+    }
+}
+
+#[test]
+fn workgroups_keep_to_their_claim_and_to_the_limits() {
+    for Parsed { entry, module, .. } in catalogue() {
+        let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
+        // WebGPU rounds each variable up to 16 bytes.
+        let bytes: u32 =
+            shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum();
+        let (name, limits) = (&entry.name, entry.device.limits());
+        assert!(entry.workgroup_bytes.is_none_or(|claim| bytes <= claim), "{name} takes {bytes} bytes");
+        assert!(bytes <= limits.max_compute_workgroup_storage_size, "{name} takes {bytes} bytes");
+        let threads: u32 = module.entry_points[0].workgroup_size.iter().product();
+        assert!(threads <= limits.max_compute_invocations_per_workgroup, "{name} has {threads} threads");
+        let is_storage = |global: &naga::GlobalVariable| matches!(global.space, AddressSpace::Storage { .. });
+        let buffers = module.global_variables.iter().filter(|(_, global)| is_storage(global)).count() as u32;
+        assert!(buffers <= limits.max_storage_buffers_per_shader_stage, "{name} binds {buffers} buffers");
+    }
+}
+
+#[test]
+fn none_holds_a_construct_that_other_compilers_mishandle() {
+    for Parsed { entry, module, info } in catalogue() {
+        let mut traps = traps_in(module, info);
+        traps.retain(|&trap| entry.is_baseline() || trap == Trap::ConstArrayIndexed);
+        assert!(traps.is_empty(), "{}: {traps:?}", entry.name);
+        let has_directive = entry.source().lines().any(|line| line.starts_with("enable") || line.starts_with("requires"));
+        assert!(!(entry.is_baseline() && has_directive), "{}", entry.name);
+    }
+}
+
+#[test]
+fn each_trap_is_noticed() {
+    for (source, trap) in [
+        ("fn f(i: u32) { var v: vec4<f32>; if i > 0u { v[i] = 1.0; } }", Trap::VectorStoreIndexed),
+        ("fn f(i: u32) -> i32 { return dot4I8Packed(i, i); }", Trap::LanguageExtension),
+        ("fn g(p: ptr<function, u32>) {} fn f() { var a: array<u32, 2>; g(&a[1]); }", Trap::LanguageExtension),
+        ("override N = 4u; var<workgroup> a: array<u32, N>;", Trap::OverrideSizedArray),
+        ("const A = array(1u, 2u); fn f(i: u32) -> u32 { return A[i]; }", Trap::ConstArrayIndexed),
+        ("fn f(i: u32) -> u32 { const a = array(1u, 2u); return a[i]; }", Trap::ConstArrayIndexed),
+    ] {
+        let (module, info) = parse(source, Capabilities::empty()).unwrap();
+        assert_eq!(traps_in(&module, &info), [trap], "{source}");
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Trap {
+    /// FXC refuses a store to `v[i]`.
+    VectorStoreIndexed,
+    /// Safari fails silently on this and the next.
+    LanguageExtension,
+    OverrideSizedArray,
+    /// Drivers copy the array for every thread, or every look-up.
+    ConstArrayIndexed,
+}
+
+fn traps_in(module: &Module, info: &ModuleInfo) -> Vec<Trap> {
+    let mut traps = Vec::new();
+    if module.types.iter().any(|(_, ty)| matches!(ty.inner, TypeInner::Array { size: ArraySize::Pending(_), .. })) {
+        traps.push(Trap::OverrideSizedArray);
+    }
+    let entry_points = module.entry_points.iter().enumerate();
+    let entry_points = entry_points.map(|(index, entry)| (&entry.function, info.get_entry_point(index)));
+    for (function, info) in module.functions.iter().map(|(handle, body)| (body, &info[handle])).chain(entry_points) {
+        let type_of = |expression: Handle<Expression>| info[expression].ty.inner_with(&module.types);
+        for (_, expression) in function.expressions.iter() {
+            match *expression {
+                Expression::Access { base, .. }
+                    if matches!(type_of(base), TypeInner::Array { .. }) && is_constant(function, base) =>
+                {
+                    traps.push(Trap::ConstArrayIndexed)
+                }
+                Expression::Math { fun, .. } if is_packed_integer_function(fun) => traps.push(Trap::LanguageExtension),
+                _ => {}
+            }
+        }
+        let points_to_vector = |pointer| {
+            let target = type_of(pointer).pointer_base_type();
+            target.is_some_and(|ty| matches!(ty.inner_with(&module.types), TypeInner::Vector { .. }))
+        };
+        // Without an extension, a pointer argument is a whole private or function variable.
+        let is_unrestricted = |&argument: &Handle<Expression>| {
+            let is_part =
+                matches!(function.expressions[argument], Expression::Access { .. } | Expression::AccessIndex { .. });
+            let space = type_of(argument).pointer_space();
+            space.is_some_and(|space| is_part || !matches!(space, AddressSpace::Function | AddressSpace::Private))
+        };
+        visit(&function.body, &mut |statement| match statement {
+            Statement::Store { pointer, .. } => {
+                if matches!(function.expressions[*pointer], Expression::Access { base, .. } if points_to_vector(base)) {
+                    traps.push(Trap::VectorStoreIndexed);
+                }
+            }
+            Statement::Call { arguments, .. } if arguments.iter().any(is_unrestricted) => {
+                traps.push(Trap::LanguageExtension)
+            }
+            _ => {}
+        });
+    }
+    traps
+}
+
+fn is_constant(function: &Function, expression: Handle<Expression>) -> bool {
+    match &function.expressions[expression] {
+        Expression::Constant(_) | Expression::Literal(_) | Expression::ZeroValue(_) => true,
+        Expression::Splat { value, .. } => is_constant(function, *value),
+        Expression::Compose { components, .. } => components.iter().all(|&part| is_constant(function, part)),
+        _ => false,
+    }
+}
+
+fn is_packed_integer_function(function: MathFunction) -> bool {
+    use MathFunction::*;
+    [Dot4I8Packed, Dot4U8Packed, Pack4xI8, Pack4xU8, Pack4xI8Clamp, Pack4xU8Clamp, Unpack4xI8, Unpack4xU8]
+        .contains(&function)
+}
+
+fn is_cooperative(module: &Module) -> bool {
+    module.types.iter().any(|(_, ty)| matches!(ty.inner, TypeInner::CooperativeMatrix { .. }))
+}
+
+fn visit(block: &Block, visitor: &mut impl FnMut(&Statement)) {
+    for statement in block.iter() {
+        visitor(statement);
+        let inner = match statement {
+            Statement::Block(body) => vec![body],
+            Statement::If { accept, reject, .. } => vec![accept, reject],
+            Statement::Loop { body, continuing, .. } => vec![body, continuing],
+            Statement::Switch { cases, .. } => cases.iter().map(|case| &case.body).collect(),
+            _ => Vec::new(),
+        };
+        inner.into_iter().for_each(|block| visit(block, visitor));
+    }
+}
