@@ -12,6 +12,8 @@ pub mod prepare;
 #[doc(hidden)]
 pub mod product;
 #[doc(hidden)]
+pub mod ssm;
+#[doc(hidden)]
 pub mod tiled;
 mod unroll;
 #[doc(hidden)]

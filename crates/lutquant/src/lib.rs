@@ -68,6 +68,7 @@ mod numbers;
 mod product;
 pub mod reference;
 mod request;
+mod ssm;
 #[doc(hidden)]
 pub mod synthetic;
 mod view;
@@ -81,6 +82,9 @@ pub use format::Format;
 pub use numbers::{FloatType, Precision};
 pub use product::{Experts, Gate, Kernel, Matmul, ProductBuilder};
 pub use request::DeviceRequest;
+pub use ssm::{
+    ConvBuilder, ConvInputs, ConvShape, ScanBuilder, ScanInputs, ScanKernel, ScanShape, Sequences, SsmConv, SsmScan,
+};
 pub use view::View;
 pub use weights::{AsMatrix, Descriptor, Matrix, Upload, Weights};
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use crate::device::for_each_in_parallel;
 use crate::error::{Result, checked_count, ensure_at_most, ensure_equal};
+pub use crate::ssm::reference::{SsmOutput, ssm_conv, ssm_scan};
 use crate::{AsMatrix, Matrix};
 
 /// The weights of `rows`, which count through all matrices, times their scale.
@@ -93,7 +94,7 @@ pub fn nmse(actual: &[f32], expected: &[f32]) -> f64 {
     if actual.len() == expected.len() && !ratio.is_nan() { ratio } else { f64::INFINITY }
 }
 
-fn zeros(shape: &[usize]) -> Result<Vec<f32>> {
+pub(crate) fn zeros(shape: &[usize]) -> Result<Vec<f32>> {
     let count = shape.iter().fold(1u64, |count, &size| count.saturating_mul(size as u64));
     let mut values = Vec::new();
     let too_large =

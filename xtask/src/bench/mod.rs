@@ -4,6 +4,7 @@ mod experts;
 mod floor;
 pub mod matmul;
 pub mod results;
+mod scan;
 pub mod timing;
 mod upload;
 
@@ -81,6 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         match op {
             Op::Matmul => matmul::run(&mut bench)?,
             Op::Moe => experts::run(&mut bench)?,
+            Op::SsmScan => scan::run(&mut bench)?,
             Op::Upload => upload::run(&mut bench)?,
         }
     }

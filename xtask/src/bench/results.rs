@@ -51,6 +51,7 @@ pub struct Row {
 pub enum Op {
     Matmul,
     Moe,
+    SsmScan,
     Upload,
 }
 

@@ -13,14 +13,19 @@ pub(crate) struct Workspace(Mutex<Option<WorkspaceGroups>>);
 
 #[derive(Clone)]
 pub(crate) struct WorkspaceGroups {
-    bytes: u64,
+    buffer: wgpu::Buffer,
     pub readable: wgpu::BindGroup,
     pub writable: wgpu::BindGroup,
 }
 
 impl Workspace {
     pub fn bytes(&self) -> u64 {
-        lock(&self.0).as_ref().map_or(0, |groups| groups.bytes)
+        lock(&self.0).as_ref().map_or(0, |groups| groups.buffer.size())
+    }
+
+    /// For calls that bind ranges of it themselves. They keep this buffer, even once a larger one replaces it.
+    pub fn buffer(&self) -> Option<wgpu::Buffer> {
+        lock(&self.0).as_ref().map(|groups| groups.buffer.clone())
     }
 
     pub fn groups(&self) -> Option<WorkspaceGroups> {
@@ -40,7 +45,7 @@ impl Context {
             let buffer = self.storage_buffer("lutquant workspace", bytes);
             let whole = buffer.as_entire_buffer_binding();
             WorkspaceGroups {
-                bytes,
+                buffer: buffer.clone(),
                 readable: self
                     .bind_group(&self.shared_group_layout(SharedGroup::Inputs), [whole.clone(), whole.clone()]),
                 writable: self.bind_group(&self.shared_group_layout(SharedGroup::Workspace), [whole]),
@@ -48,7 +53,7 @@ impl Context {
         });
         let grown = grown.await?;
         let mut current = lock(&self.0.workspace.0);
-        if current.as_ref().is_none_or(|current| current.bytes < bytes) {
+        if current.as_ref().is_none_or(|current| current.buffer.size() < bytes) {
             *current = Some(grown);
         }
         Ok(())

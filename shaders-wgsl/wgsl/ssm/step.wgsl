@@ -1,0 +1,24 @@
+// The step and the decay, to f32's accuracy. WGSL's `log` and `exp` promise too little near 1.
+
+// ln(1 + exp(v)) is max(v, 0) + ln(1 + e) with e = exp(-|v|), and ln(1 + e) is 2 atanh(z) with z = e / (2 + e) <= 1/3.
+fn softplus(v: f32) -> f32 {
+    let e = exp(-min(abs(v), 110.0));
+    let z = e / (2.0 + e);
+    let zz = z * z;
+    var series = 0.0;
+    for (var term = 0u; term < 7u; term++) { // unroll
+        series = series * zz + 2.0 / f32(13u - 2u * term);
+    }
+    return max(v, 0.0) + z * series;
+}
+
+// An error in a decay near 1 adds up over all the tokens that the state remembers, so there it is a Taylor series.
+fn decay_of(exponent: vec4<f32>) -> vec4<f32> {
+    let far = exp(clamp(exponent, vec4(-110.0), vec4(88.0)));
+    if !EXACT_DECAY {
+        return far;
+    }
+    let v = exponent;
+    let near = 1.0 + v * (1.0 + v * (1.0 / 2.0 + v * (1.0 / 6.0 + v * (1.0 / 24.0))));
+    return select(far, near, abs(v) < vec4(1.0 / 16.0));
+}
