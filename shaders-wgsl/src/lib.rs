@@ -8,9 +8,13 @@ pub mod compose;
 #[doc(hidden)]
 pub mod cooperative;
 #[doc(hidden)]
+pub mod e2m1;
+#[doc(hidden)]
 pub mod prepare;
 #[doc(hidden)]
 pub mod product;
+#[doc(hidden)]
+pub mod rows;
 #[doc(hidden)]
 pub mod ssm;
 #[doc(hidden)]

@@ -77,7 +77,7 @@ impl Tiled {
                 .file(wgsl!("product/unstaged.wgsl")),
             Dots::IntegersInline => composer
                 .count("ROUNDINGS", roundings)
-.count("LOADS", self.columns * roundings)
+                .count("LOADS", self.columns * roundings)
                 .file(wgsl!("product/dot_integers.wgsl"))
                 .file(wgsl!("product/rounded_here.wgsl"))
                 .file(wgsl!("common/rounding.wgsl")),

@@ -55,12 +55,15 @@
 //! Shapes are in NumPy's order, slowest axis first. A weight matrix has `m` rows of `k` weights. Activations are `n`
 //! *columns* of `k` consecutive numbers, and a product is `n` columns of `m`.
 
+mod arena;
 mod call;
 mod capabilities;
 #[doc(hidden)]
 pub mod catalogue;
 mod context;
 mod device;
+#[cfg(feature = "fp4")]
+mod e2m1;
 mod error;
 mod format;
 mod host;
@@ -68,6 +71,7 @@ mod numbers;
 mod product;
 pub mod reference;
 mod request;
+mod rows;
 mod ssm;
 #[doc(hidden)]
 pub mod synthetic;
@@ -77,11 +81,14 @@ mod weights;
 pub use call::Call;
 pub use capabilities::{Capabilities, device_descriptor};
 pub use context::{Context, prepare_all};
+#[cfg(feature = "fp4")]
+pub use e2m1::{ConvertE2m1, E2m1Builder, E2m1Kernel};
 pub use error::Error;
 pub use format::Format;
 pub use numbers::{FloatType, Precision};
 pub use product::{Experts, Gate, Kernel, Matmul, ProductBuilder};
 pub use request::DeviceRequest;
+pub use rows::{Dequantize, GetRows, RowsBuilder};
 pub use ssm::{
     ConvBuilder, ConvInputs, ConvShape, ScanBuilder, ScanInputs, ScanKernel, ScanShape, Sequences, SsmConv, SsmScan,
 };

@@ -1,5 +1,7 @@
 //! How numbers are stored, and how exactly they are multiplied.
 
+use lutquant_shaders::rows::Float;
+
 /// How much rounding a product may do before it sums. Sums are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -31,6 +33,14 @@ impl FloatType {
         match self {
             Self::F32 => 4,
             Self::F16 | Self::Bf16 => 2,
+        }
+    }
+
+    pub(crate) fn in_shaders(self) -> Float {
+        match self {
+            Self::F32 => Float::F32,
+            Self::F16 => Float::F16,
+            Self::Bf16 => Float::Bf16,
         }
     }
 }

@@ -4,10 +4,12 @@
 
 use std::ops::Range;
 
+use half::{bf16, f16};
+
 use crate::device::for_each_in_parallel;
 use crate::error::{Result, checked_count, ensure_at_most, ensure_equal};
 pub use crate::ssm::reference::{SsmOutput, ssm_conv, ssm_scan};
-use crate::{AsMatrix, Matrix};
+use crate::{AsMatrix, FloatType, Matrix};
 
 /// The weights of `rows`, which count through all matrices, times their scale.
 pub fn dequantize(weights: &impl AsMatrix, rows: Range<usize>) -> Result<Vec<f32>> {
@@ -22,6 +24,31 @@ pub fn dequantize(weights: &impl AsMatrix, rows: Range<usize>) -> Result<Vec<f32
             values.iter_mut().for_each(|value| *value *= shape.scale_of(row));
         }
     }
+    Ok(values)
+}
+
+/// The rows that `ids` name, and zeros for an id out of range. Each matrix has as many of the ids.
+/// See [`GetRows::bind`](crate::GetRows::bind).
+pub fn get_rows(weights: &impl AsMatrix, ids: &[i32]) -> Result<Vec<f32>> {
+    let matrix = weights.as_matrix()?;
+    let shape = matrix.descriptor();
+    crate::error::ensure_multiple("the number of ids", ids.len(), shape.matrices())?;
+    let mut values = zeros(&[ids.len(), shape.row_length()])?;
+    for (slot, (&id, values)) in ids.iter().zip(values.chunks_mut(shape.row_length().max(1))).enumerate() {
+        if let Some(id) = usize::try_from(id).ok().filter(|&id| id < shape.rows()) {
+            let row = slot / (ids.len() / shape.matrices()) * shape.rows() + id;
+            values.copy_from_slice(&dequantize(&matrix, row..row + 1)?);
+        }
+    }
+    Ok(values)
+}
+
+/// The first `count` elements of plain packed E2M1. See [`ConvertE2m1`](crate::ConvertE2m1).
+#[cfg(feature = "fp4")]
+pub fn convert_e2m1(packed: &[u8], count: usize) -> Result<Vec<f32>> {
+    ensure_at_most("the number of E2M1 elements", count, 2 * packed.len() as u64)?;
+    let mut values = zeros(&[count])?;
+    values.iter_mut().enumerate().for_each(|(index, value)| *value = lutquant_fp4::e2m1_value(packed, index));
     Ok(values)
 }
 
@@ -84,6 +111,25 @@ fn row_sums<'x>(matrix: &Matrix<'_>, row: usize, inputs: impl Iterator<Item = &'
     (shape.format().spec().dequantize)(&matrix.blocks(row..row + 1)?, &mut weights);
     let dot = |input: &[f32]| weights.iter().zip(input).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum::<f64>();
     Ok(inputs.map(|input| (dot(input) * f64::from(shape.scale_of(row))) as f32).collect())
+}
+
+/// What is left of `values` in the type `to`, which rounds to nearest even.
+pub fn round(values: &[f32], to: FloatType) -> Vec<f32> {
+    let round = |&value: &f32| match to {
+        FloatType::F32 => value,
+        FloatType::F16 => f16::from_f32(value).to_f32(),
+        FloatType::Bf16 => bf16::from_f32(value).to_f32(),
+    };
+    values.iter().map(round).collect()
+}
+
+/// The numbers of type `from` in `bytes`, as an op wrote them. Bytes after the last whole number are ignored.
+pub fn widen(bytes: &[u8], from: FloatType) -> Vec<f32> {
+    match from {
+        FloatType::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+        FloatType::F16 => bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
+        FloatType::Bf16 => bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+    }
 }
 
 /// The normalised mean squared error Σ(y − r)² / Σr² of `actual` against `expected`. It is 0 where they are equal, and

@@ -34,18 +34,14 @@ impl<'a> View<'a> {
         }
         // One column has no use for a stride, however large or odd.
         let stride = if count > 1 { stride } else { length.next_multiple_of(16) };
-        let operand = Operand {
+        self.holding(Operand {
             name,
             buffer: self.buffer,
             offset: self.offset,
             count,
             column_bytes: length * number_bytes,
             stride_bytes: stride.saturating_mul(number_bytes),
-        };
-        match operand.span(count) {
-            needed if needed > self.size => Err(Error::BufferTooShort { operand: name, needed, available: self.size }),
-            _ => Ok(operand),
-        }
+        })
     }
 
     /// As [`Self::input`]. Threads write whole words, so no word may lie in two columns.
@@ -58,6 +54,22 @@ impl<'a> View<'a> {
     ) -> Result<Operand<'a>> {
         let operand = self.input(name, count, length, number_bytes)?;
         ensure_whole_words(name, "stride", operand.stride_bytes)?;
+        Ok(operand)
+    }
+
+    /// Checks that the view holds `bytes`, as one column of any length.
+    #[cfg(feature = "fp4")]
+    pub(crate) fn run(self, name: &'static str, bytes: u64) -> Result<Operand<'a>> {
+        self.ensure_usage(name, wgpu::BufferUsages::STORAGE)?;
+        let Self { buffer, offset, .. } = self;
+        self.holding(Operand { name, buffer, offset, count: 1, column_bytes: bytes, stride_bytes: 0 })
+    }
+
+    fn holding(&self, operand: Operand<'a>) -> Result<Operand<'a>> {
+        let (needed, available) = (operand.span(operand.count), self.size);
+        if needed > available {
+            return Err(Error::BufferTooShort { operand: operand.name, needed, available });
+        }
         Ok(operand)
     }
 
@@ -122,7 +134,7 @@ impl<'a> Operand<'a> {
         if count == 0 || self.column_bytes == 0 {
             return 0;
         }
-        self.stride_bytes.saturating_mul(u64::from(count - 1)).saturating_add(self.column_bytes + 3) & !3
+        self.stride_bytes.saturating_mul(u64::from(count - 1)).saturating_add(self.column_bytes).saturating_add(3) & !3
     }
 
     pub fn bytes(&self) -> Range<u64> {

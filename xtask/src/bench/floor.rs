@@ -1,4 +1,4 @@
-//! The floor under a chain of products: floor.wgsl on the same bytes, each dispatch waiting for the one before.
+//! The floors under our ops: floor.wgsl on as many bytes, each dispatch waiting for the one before.
 
 use anyhow::Result;
 use lutquant::{Context, wgpu};
@@ -8,33 +8,71 @@ use super::timing;
 
 const BYTES_PER_WORKGROUP: usize = 1024 * 16;
 
+/// One step of a chain that reads each of `matrices` in turn.
 pub fn time(gpu: &Context, matrices: &[Vec<u8>], steps: usize) -> Result<f64> {
-    let device = gpu.device();
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: Some("floor"),
-        layout: None,
-        module: &device.create_shader_module(wgpu::include_wgsl!("floor.wgsl")),
-        entry_point: None,
-        compilation_options: Default::default(),
-        cache: None,
-    });
-    let sink = block_on(gpu.create_zeroed_buffer(4))?;
-    let mut dispatches = Vec::new();
-    for bytes in matrices {
-        let weights = block_on(gpu.create_buffer(bytes))?;
-        let entries = [(0, &weights), (1, &sink)]
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-        let layout = pipeline.get_bind_group_layout(0);
-        let group =
-            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries });
-        dispatches.push((group, bytes.len().div_ceil(BYTES_PER_WORKGROUP) as u32));
+    let floor = Floor::new(gpu, "main")?;
+    let reading = |bytes: &Vec<u8>| Ok(vec![floor.dispatch(bytes, None, bytes.len())?]);
+    floor.time(&matrices.iter().map(reading).collect::<Result<Vec<_>>>()?, steps)
+}
+
+/// Reading `input` and writing `output_bytes`, in as few dispatches as the device's bindings allow.
+pub fn time_with_output(gpu: &Context, input: &[u8], output_bytes: usize, steps: usize) -> Result<f64> {
+    let floor = Floor::new(gpu, "read_and_write")?;
+    let most = gpu.device().limits().max_storage_buffer_binding_size.min(1 << 29) as usize;
+    let pieces = input.len().max(output_bytes).div_ceil(most);
+    let moving = |input: &[u8]| {
+        let output = block_on(gpu.create_zeroed_buffer((output_bytes / pieces) as u64))?;
+        floor.dispatch(input, Some(&output), output_bytes / pieces)
+    };
+    floor.time(&[input.chunks(input.len().div_ceil(pieces)).map(moving).collect::<Result<_>>()?], steps)
+}
+
+struct Floor<'a> {
+    gpu: &'a Context,
+    pipeline: wgpu::ComputePipeline,
+    sink: wgpu::Buffer,
+}
+
+struct Dispatch {
+    group: wgpu::BindGroup,
+    workgroups: u32,
+}
+
+impl<'a> Floor<'a> {
+    fn new(gpu: &'a Context, entry_point: &str) -> Result<Self> {
+        let pipeline = gpu.device().create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some("floor"),
+            layout: None,
+            module: &gpu.device().create_shader_module(wgpu::include_wgsl!("floor.wgsl")),
+            entry_point: Some(entry_point),
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        Ok(Self { gpu, pipeline, sink: block_on(gpu.create_zeroed_buffer(4))? })
     }
-    let time = timing::time(gpu, steps, |pass, step| {
-        let (group, workgroups) = &dispatches[step % dispatches.len()];
-        pass.set_pipeline(&pipeline);
-        pass.set_bind_group(0, group, &[]);
-        pass.dispatch_workgroups(*workgroups, 1, 1);
-    })?;
-    // Recording can take the CPU longer than reading takes the GPU, and is no part of the floor.
-    Ok(time.gpu_us.unwrap_or(time.wall_us))
+
+    /// The workgroups share `bytes` among them.
+    fn dispatch(&self, input: &[u8], output: Option<&wgpu::Buffer>, bytes: usize) -> Result<Dispatch> {
+        let input = block_on(self.gpu.create_buffer(input))?;
+        let entry =
+            |(binding, buffer)| wgpu::BindGroupEntry { binding, resource: wgpu::Buffer::as_entire_binding(buffer) };
+        let entries: Vec<_> = (0..).zip([&input, &self.sink].into_iter().chain(output)).map(entry).collect();
+        let layout = self.pipeline.get_bind_group_layout(0);
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
+        let workgroups = bytes.div_ceil(BYTES_PER_WORKGROUP) as u32;
+        Ok(Dispatch { group: self.gpu.device().create_bind_group(&descriptor), workgroups })
+    }
+
+    /// Times `steps` steps, which take `turns` in turn.
+    fn time(&self, turns: &[Vec<Dispatch>], steps: usize) -> Result<f64> {
+        let time = timing::time(self.gpu, steps, |pass, step| {
+            for Dispatch { group, workgroups } in &turns[step % turns.len()] {
+                pass.set_pipeline(&self.pipeline);
+                pass.set_bind_group(0, group, &[]);
+                pass.dispatch_workgroups(*workgroups, 1, 1);
+            }
+        })?;
+        // Recording can take the CPU longer than reading takes the GPU, and is no part of the floor.
+        Ok(time.gpu_us.unwrap_or(time.wall_us))
+    }
 }

@@ -1,9 +1,11 @@
 //! `cargo xtask bench`. docs/performance.md describes the method.
 
+mod e2m1;
 mod experts;
 mod floor;
 pub mod matmul;
 pub mod results;
+mod rows;
 mod scan;
 pub mod timing;
 mod upload;
@@ -83,6 +85,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::Matmul => matmul::run(&mut bench)?,
             Op::Moe => experts::run(&mut bench)?,
             Op::SsmScan => scan::run(&mut bench)?,
+            Op::Dequantize => rows::dequantize(&mut bench)?,
+            Op::GetRows => rows::get_rows(&mut bench)?,
+            Op::E2m1 => e2m1::run(&mut bench)?,
             Op::Upload => upload::run(&mut bench)?,
         }
     }

@@ -29,6 +29,9 @@ pub struct Row {
     /// `m` and `k`, where they are not the op's usual ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<[usize; 2]>,
+    /// The type of the output, in lower case, for the ops that convert.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// Wall clock, from the start of recording until the results are ready.
     pub us: f64,
     /// By GPU timestamps.
@@ -52,6 +55,9 @@ pub enum Op {
     Matmul,
     Moe,
     SsmScan,
+    Dequantize,
+    GetRows,
+    E2m1,
     Upload,
 }
 
@@ -68,6 +74,8 @@ pub enum Limits {
     Adapter,
     Webgpu,
 }
+
+type Setting = (Op, Option<[usize; 2]>, Limits, Precision, usize);
 
 impl Precision {
     pub fn of_library(self) -> lutquant::Precision {
@@ -93,6 +101,7 @@ impl Row {
             precision: Precision::Fast,
             limits: Limits::Adapter,
             shape: None,
+            output: None,
             us,
             gpu_us: None,
             peer_us: None,
@@ -111,9 +120,13 @@ impl Row {
         self.format.parse().is_ok_and(Format::has_table)
     }
 
-    /// All that tells rows apart, but for the format.
-    fn setting(&self) -> (Op, Option<[usize; 2]>, Limits, Precision, usize) {
+    /// All that tells rows apart, but for the format and the output type.
+    fn setting(&self) -> Setting {
         (self.op, self.shape, self.limits, self.precision, self.n)
+    }
+
+    fn identity(&self) -> (Setting, &str, Option<&str>) {
+        (self.setting(), &self.format, self.output.as_deref())
     }
 }
 
@@ -126,6 +139,7 @@ impl fmt::Display for Row {
             write!(formatter, " {:>10}", time.map_or(String::new(), |time| format!("{time:.1}")))?;
         }
         write!(formatter, " {:>6}", self.ratio().map_or(String::new(), |ratio| format!("{ratio:.2}")))?;
+        self.output.iter().try_for_each(|output| write!(formatter, "  to {output}"))?;
         self.kernel.iter().try_for_each(|kernel| write!(formatter, "  {kernel}"))?;
         self.details.iter().try_for_each(|(name, value)| write!(formatter, "  {name}={value}"))
     }
@@ -158,7 +172,7 @@ impl Results {
         {
             *time = (*time * 100.0).round() / 100.0;
         }
-        match self.rows.iter_mut().find(|old| (old.setting(), &old.format) == (row.setting(), &row.format)) {
+        match self.rows.iter_mut().find(|old| old.identity() == row.identity()) {
             Some(old) => *old = row,
             None => self.rows.push(row),
         }

@@ -73,7 +73,8 @@ impl Problem {
             fragments: [2, 2],
             depth: 1,
             buffers: 2,
-            storing: 2, stagers: 0,
+            storing: 2,
+            stagers: 0,
             table_copies: 1,
         };
         self.with_table(Geometry::Cooperative(geometry), traits)

@@ -177,7 +177,11 @@ impl fmt::Display for Kernel {
                 storing,
                 stagers,
                 table_copies,
-            }) => [[side, width], groups, fragments, [depth, buffers], [storing, stagers]].concat().into_iter().chain([table_copies]).collect(),
+            }) => [[side, width], groups, fragments, [depth, buffers], [storing, stagers]]
+                .concat()
+                .into_iter()
+                .chain([table_copies])
+                .collect(),
         };
         let numbers: Vec<String> = numbers.iter().map(u32::to_string).collect();
         formatter.pad(&format!("{}:{}", self.name(), numbers.join(".")))

@@ -111,7 +111,8 @@ fn none_holds_a_construct_that_other_compilers_mishandle() {
         let mut traps = traps_in(module, info);
         traps.retain(|&trap| entry.is_baseline() || trap == Trap::ConstArrayIndexed);
         assert!(traps.is_empty(), "{}: {traps:?}", entry.name);
-        let has_directive = entry.source().lines().any(|line| line.starts_with("enable") || line.starts_with("requires"));
+        let has_directive =
+            entry.source().lines().any(|line| line.starts_with("enable") || line.starts_with("requires"));
         assert!(!(entry.is_baseline() && has_directive), "{}", entry.name);
     }
 }

@@ -1,0 +1,47 @@
+//! Chooses and compiles the kernel that dequantize and get_rows have in common.
+
+use lutquant_block::layout::TILE_ROWS;
+use lutquant_shaders::rows::Decode;
+
+use crate::arena::Arena;
+use crate::device::{DeviceTraits, Pipeline};
+use crate::error::Result;
+use crate::view::Operand;
+use crate::{Descriptor, FloatType, View, Weights};
+
+#[derive(Debug)]
+pub(super) struct Prepared {
+    pub weights: Weights,
+    /// One for each part of the weights.
+    pub row_terms: Vec<wgpu::Buffer>,
+    pub output: FloatType,
+    pub kernel: Decode,
+    pub pipeline: Pipeline,
+    pub arena: Arena,
+}
+
+impl Prepared {
+    pub async fn new(weights: Weights, output: FloatType) -> Result<Self> {
+        let context = weights.context();
+        let kernel = kernel_for(weights.descriptor(), output, &context.traits());
+        let pipeline = context.pipeline(kernel.compose()).await?;
+        let (row_terms, arena) = (weights.row_terms(None).await?, Arena::new(context).await?);
+        Ok(Self { weights, row_terms, output, kernel, pipeline, arena })
+    }
+
+    /// Checks that `y` holds `count` rows.
+    pub fn output_rows<'a>(&self, y: View<'a>, count: u32) -> Result<Operand<'a>> {
+        y.output("y", count, self.weights.descriptor().row_length() as u32, self.output.size())
+    }
+}
+
+/// The largest workgroup that a row fills and the device holds. It needs no optional feature, and stays within
+/// WebGPU's default limits.
+pub(crate) fn kernel_for(shape: &Descriptor, output: FloatType, traits: &DeviceTraits) -> Decode {
+    let (rows, traits) = (shape.shader_rows(), traits.without_options());
+    let with = |threads| Decode { rows, output: output.in_shaders(), has_scales: shape.has_scales(), threads };
+    let is_filled = |kernel: &Decode| kernel.threads / 2 / (TILE_ROWS as u32) < rows.chunks;
+    let fits =
+        |kernel: &Decode| kernel.threads <= traits.max_threads && kernel.workgroup_bytes() <= traits.workgroup_bytes;
+    [256, 128, 64].map(with).into_iter().filter(is_filled).find(fits).unwrap_or(with(Decode::MIN_THREADS))
+}
