@@ -12,6 +12,8 @@ pub struct Shader {
     /// The bindings of group 0, in order.
     pub bindings: &'static [Binding],
     pub shared_group: SharedGroup,
+    /// Whether every index is within its array by construction, so that bounds checks may be left out.
+    pub stays_in_bounds: bool,
     uses_subgroups: bool,
     text: String,
 }
@@ -109,7 +111,7 @@ impl Composer {
             text.push('\n');
             unroll(&file.lines().collect::<Vec<_>>(), &self.counts, &mut text);
         }
-        Shader { label, bindings, shared_group, uses_subgroups: self.uses_subgroups, text }
+        Shader { label, bindings, shared_group, stays_in_bounds: false, uses_subgroups: self.uses_subgroups, text }
     }
 
     fn constant(&mut self, name: &str, value: impl Display) -> &mut Self {

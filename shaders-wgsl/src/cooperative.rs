@@ -17,20 +17,22 @@ pub struct Cooperative {
     pub groups: [u32; 2],
     /// A subgroup's fragments, along rows and along columns.
     pub fragments: [u32; 2],
-    /// Further subgroups that do all the staging. With none, those that multiply stage too.
-    pub stagers: u32,
+    /// The subgroups that share the depth of the same fragments.
+    pub splits: u32,
     /// The chunks in a step.
     pub depth: u32,
-    /// With 2, one step is staged while another is multiplied.
-    pub buffers: u32,
     /// The subgroups that store their results at a time.
     pub storing: u32,
     pub table_copies: u32,
 }
 
 impl Cooperative {
+    pub fn subgroups(&self) -> u32 {
+        self.groups[0] * self.groups[1] * self.splits
+    }
+
     pub fn threads(&self) -> u32 {
-        (self.groups[0] * self.groups[1] + self.stagers) * self.width
+        self.subgroups() * self.width
     }
 
     pub fn rows(&self) -> u32 {
@@ -42,14 +44,14 @@ impl Cooperative {
     }
 
     pub fn workgroup_bytes(&self, rows: &Rows) -> u32 {
-        let line_bytes = 64 * self.depth * self.buffers + 16;
+        let line_bytes = 64 * self.depth + 16;
         let finished_bytes = 4 * self.storing * self.side * self.side;
         (self.rows() + self.columns()) * line_bytes + finished_bytes + rows.table_bytes(self.table_copies)
     }
 
     pub fn compose(&self, product: &Product) -> Shader {
         let Self { side, depth, .. } = *self;
-        let stagers = if self.stagers == 0 { self.threads() } else { self.stagers * self.width };
+        let finished_words = self.storing / self.splits * side * side / product.output.rows_per_word();
         let mut composer = Composer::default();
         composer
             .enable("f16")
@@ -58,22 +60,25 @@ impl Cooperative {
             .trust_uniformity()
             .count("THREADS", self.threads())
             .count("COLUMNS", self.columns())
-            .count("STAGERS", stagers)
+            .count("FINISHED_WORDS", finished_words.div_ceil(self.threads()))
+            .count("FRAGMENTS", self.fragments[0] * self.fragments[1])
             .count("SIDE", side)
             .count("ROW_GROUPS", self.groups[0])
             .count("COLUMN_GROUPS", self.groups[1])
             .count("ROW_FRAGMENTS", self.fragments[0])
             .count("COLUMN_FRAGMENTS", self.fragments[1])
-            .count("DEEP_FRAGMENTS", CHUNK as u32 * depth / side)
+            .count("DEEP_FRAGMENTS", CHUNK as u32 * depth / side / self.splits)
             .count("DEPTH", depth)
-            .count("BUFFERS", self.buffers)
+            .count("SPLITS", self.splits)
             .count("STORING", self.storing)
-            .count("ROW_LOADS", (self.rows() * depth).div_ceil(stagers))
-            .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(stagers))
+            .count("ROW_LOADS", (self.rows() * depth).div_ceil(self.threads()))
+            .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(self.threads()))
             .alias("RowFragment", format_args!("coop_mat{side}x{side}<f16, A>"))
             .alias("ColumnFragment", format_args!("coop_mat{side}x{side}<f16, B>"))
             .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
             .file(wgsl!("product/cooperative.wgsl"))
+            .file(wgsl!("product/cooperative_staging.wgsl"))
+            .file(wgsl!("product/cooperative_results.wgsl"))
             .file(wgsl!("common/normalise.wgsl"))
             .file(match product.rows.decoder.values {
                 Values::Integers { .. } => wgsl!("product/halves_from_integers.wgsl"),

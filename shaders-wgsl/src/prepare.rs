@@ -4,7 +4,6 @@ use crate::compose::{Binding, Composer, Shader, SharedGroup};
 use crate::wgsl;
 
 const THREADS: u32 = 256;
-const BINDINGS: &[Binding] = &[Binding::Uniform, Binding::Read];
 
 /// The form in which a product kernel reads activations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +31,8 @@ impl Form {
 
     pub fn compose(self) -> Shader {
         let mut composer = Composer::default();
-        composer.count("THREADS", THREADS).file(wgsl!("prepare/source.wgsl"));
+        composer.count("THREADS", THREADS).count("QUADS", if self == Self::Halves { 4 } else { 1 });
+        composer.file(wgsl!("prepare/source.wgsl"));
         match self {
             Self::Floats => composer.file(wgsl!("prepare/to_floats.wgsl")),
             Self::Integers => composer.file(wgsl!("prepare/to_integers.wgsl")).file(wgsl!("common/rounding.wgsl")),
@@ -41,7 +41,11 @@ impl Form {
                 .file(wgsl!("common/rounding.wgsl"))
                 .file(wgsl!("common/normalise.wgsl")),
         };
-        composer.finish(format!("lutquant activations to {self:?}"), BINDINGS, SharedGroup::Workspace)
+        composer.finish(
+            format!("lutquant activations to {self:?}"),
+            &[Binding::Uniform, Binding::Read, Binding::Read],
+            SharedGroup::Workspace,
+        )
     }
 }
 
@@ -49,7 +53,7 @@ impl Form {
 pub fn route() -> Shader {
     Composer::default().count("THREADS", THREADS).file(wgsl!("prepare/route.wgsl")).finish(
         "lutquant routing".into(),
-        BINDINGS,
+        &[Binding::Uniform, Binding::Read],
         SharedGroup::Workspace,
     )
 }

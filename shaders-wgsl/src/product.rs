@@ -50,7 +50,7 @@ impl Output {
 }
 
 /// The `Product` uniform, the weights, the table, the row terms and the output.
-const BINDINGS: &[Binding] = &[Binding::Uniform, Binding::Read, Binding::Read, Binding::Read, Binding::Write];
+const BINDINGS: &[Binding] = &[Binding::Uniform, Binding::Write, Binding::Read, Binding::Read, Binding::Write];
 
 impl Product {
     /// Completes a kernel, which must define `THREADS`, `ROWS` and `COLUMNS`.
@@ -76,7 +76,12 @@ impl Product {
             .count("ROWS_PER_WORD", self.output.rows_per_word())
             .file(wgsl!("product/output.wgsl"))
             .file(wgsl!("common/narrow.wgsl"));
-        self.rows.add_to(composer, table_copies);
-        composer.finish(format!("lutquant {} {kernel} product", self.rows.format), BINDINGS, SharedGroup::Inputs)
+        self.rows.add_pinned_to(composer, table_copies);
+        let mut shader =
+            composer.finish(format!("lutquant {} {kernel} product", self.rows.format), BINDINGS, SharedGroup::Inputs);
+        // Rows, columns and chunks are clamped to what the host has checked, ids are compared with the part's
+        // experts, and table indices are bit fields as wide as their table. The checks cost 5 to 10% on an H100.
+        shader.stays_in_bounds = true;
+        shader
     }
 }

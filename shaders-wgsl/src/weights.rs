@@ -23,6 +23,15 @@ impl Rows {
     /// Adds `load_row`, `load_four_rows`, `stage_table`, `decode` and `weights_of`. They take bindings 1 and 2, and
     /// need `THREADS` to be set already. No copies at all means a `const` array.
     pub fn add_to(&self, composer: &mut Composer, table_copies: u32) {
+        self.add_decoder_to(composer.file(wgsl!("common/weights_read_only.wgsl")), table_copies);
+    }
+
+    /// As [`Self::add_to`], for kernels that load weights ahead. Binding 1 is then writable.
+    pub fn add_pinned_to(&self, composer: &mut Composer, table_copies: u32) {
+        self.add_decoder_to(composer.file(wgsl!("common/weights_pinned.wgsl")), table_copies);
+    }
+
+    fn add_decoder_to(&self, composer: &mut Composer, table_copies: u32) {
         let Self { decoder, chunks, .. } = *self;
         let words = decoder.spans.len();
         let (scale_per_half, offsets) = match decoder.values {

@@ -1,20 +1,19 @@
 // Bit fields for decoders. bits.rs holds the functions that write them.
 
 fn bits(word: u32, start: u32, count: u32) -> u32 {
-    return (word >> start) & ((1u << count) - 1u);
+    return extractBits(word, start, count);
 }
 
 // Index `place` of four that are `width` bits each, and run from `word` on into `spill`.
 fn index_of(word: u32, spill: u32, width: u32, place: u32) -> u32 {
     let start = width * place;
-    let mask = (1u << width) - 1u;
     if start >= 32u {
-        return (spill >> (start % 32u)) & mask;
+        return bits(spill, start - 32u, width);
     }
     if start + width > 32u {
-        return ((word >> start) | (spill << (32u - start))) & mask;
+        return bits((word >> start) | (spill << (32u - start)), 0u, width);
     }
-    return (word >> start) & mask;
+    return bits(word, start, width);
 }
 
 // Brings `chunk`'s share of a word that `span` chunks have in common down to bit 0. Later shares stay above it.

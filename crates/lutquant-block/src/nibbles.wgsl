@@ -2,8 +2,8 @@
 fn levels_of(words: Words) -> array<u32, 8> {
     var quads: array<u32, 8>;
     for (var quad = 0u; quad < 8u; quad++) { // unroll
-        let codes = words[quad / 2u] >> (16u * (quad % 2u));
-        quads[quad] = look_up(bits(codes, 0u, 8u)) + (look_up(bits(codes, 8u, 8u)) << 16u);
+        const start = 16u * (quad % 2u);
+        quads[quad] = look_up(bits(words[quad / 2u], start, 8u)) + (look_up(bits(words[quad / 2u], start + 8u, 8u)) << 16u);
     }
     return quads;
 }

@@ -12,6 +12,6 @@ fn normalising_exponent(largest: u32) -> i32 {
 
 // Two steps, because the exponent may lie beyond f32's range while the result does not.
 fn times_power_of_two(value: f32, exponent: i32) -> f32 {
-    let first = exponent / 2;
+    let first = exponent >> 1u;
     return value * power_of_two(first) * power_of_two(exponent - first);
 }

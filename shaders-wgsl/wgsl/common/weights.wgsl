@@ -1,7 +1,5 @@
 // Reads repacked weights. lutquant-block's layout.rs describes them.
 
-@group(0) @binding(1) var<storage, read> weights: array<vec4<u32>>;
-
 // A vector holds one word of four rows, so a tile is this many vectors wide.
 const LANES = TILE_ROWS / 4u;
 

@@ -7,6 +7,8 @@ struct Conversion {
     stride: u32,
     length: u32,
     is_half: u32,
+    // Whether the source is f32 in whole chunks of aligned vectors.
+    is_vectors: u32,
     // In words of the workspace.
     target_start: u32,
     target_stride: u32,
@@ -15,6 +17,7 @@ struct Conversion {
 
 @group(0) @binding(0) var<uniform> conversion: Conversion;
 @group(0) @binding(1) var<storage, read> source: array<u32>;
+@group(0) @binding(2) var<storage, read> source_vectors: array<vec4<f32>>;
 @group(1) @binding(0) var<storage, read_write> workspace: array<u32>;
 
 fn target_of(column: u32) -> u32 {
@@ -31,9 +34,20 @@ fn bits_at(column: u32, index: u32) -> u32 {
     return select(0u, word, index < conversion.length);
 }
 
-fn quad_at(column: u32, quad: u32) -> vec4<f32> {
-    let first = 4u * quad;
-    return bitcast<vec4<f32>>(vec4(
-        bits_at(column, first), bits_at(column, first + 1u), bits_at(column, first + 2u), bits_at(column, first + 3u),
-    ));
+// QUADS quads, THREADS apart. Those past the last chunk repeat its end.
+fn quads_at(column: u32, first: u32) -> array<vec4<f32>, QUADS> {
+    var quads: array<vec4<f32>, QUADS>;
+    let last = 8u * conversion.chunks - 1u;
+    if conversion.is_vectors != 0u {
+        for (var i = 0u; i < QUADS; i++) { // unroll
+            quads[i] = source_vectors[(conversion.start + column * conversion.stride) / 4u + min(first + i * THREADS, last)];
+        }
+        return quads;
+    }
+    for (var i = 0u; i < QUADS; i++) { // unroll
+        let at = 4u * min(first + i * THREADS, last);
+        let words = vec4(bits_at(column, at), bits_at(column, at + 1u), bits_at(column, at + 2u), bits_at(column, at + 3u));
+        quads[i] = bitcast<vec4<f32>>(words);
+    }
+    return quads;
 }

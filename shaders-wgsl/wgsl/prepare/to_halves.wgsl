@@ -9,18 +9,31 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         atomicStore(&largest, 0u);
     }
     var own_largest = 0u;
-    for (var quad = thread; quad < 8u * conversion.chunks; quad += THREADS) {
-        own_largest = max(own_largest, largest_of(quad_at(group.y, quad)));
+    for (var first = thread; first < 8u * conversion.chunks; first += QUADS * THREADS) {
+        let quads = quads_at(group.y, first);
+        for (var i = 0u; i < QUADS; i++) { // unroll
+            own_largest = max(own_largest, largest_of(quads[i]));
+        }
     }
     workgroupBarrier();
     atomicMax(&largest, own_largest);
     workgroupBarrier();
 
     let exponent = normalising_exponent(atomicLoad(&largest) >> 23u);
-    for (var quad = thread; quad < 8u * conversion.chunks; quad += THREADS) {
-        let values = quad_at(group.y, quad) * power_of_two(exponent);
-        workspace[target_of(group.y) + 2u * quad] = pack2x16float(values.xz);
-        workspace[target_of(group.y) + 2u * quad + 1u] = pack2x16float(values.yw);
+    for (var first = thread; first < 8u * conversion.chunks; first += QUADS * THREADS) {
+        let quads = quads_at(group.y, first);
+        var packed: array<vec2<u32>, QUADS>;
+        for (var i = 0u; i < QUADS; i++) { // unroll
+            let values = quads[i] * power_of_two(exponent);
+            packed[i] = vec2(pack2x16float(values.xz), pack2x16float(values.yw));
+        }
+        for (var i = 0u; i < QUADS; i++) { // unroll
+            let quad = first + i * THREADS;
+            if quad < 8u * conversion.chunks {
+                workspace[target_of(group.y) + 2u * quad] = packed[i].x;
+                workspace[target_of(group.y) + 2u * quad + 1u] = packed[i].y;
+            }
+        }
     }
     if thread == 0u {
         workspace[target_of(group.y) + 16u * conversion.chunks] = bitcast<u32>(exponent);

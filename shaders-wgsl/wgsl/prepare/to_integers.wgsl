@@ -6,7 +6,7 @@ var<workgroup> largests: array<u32, THREADS>;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
     let quad = group.x * THREADS + thread;
-    let values = quad_at(group.y, quad);
+    let values = quads_at(group.y, quad)[0];
     largests[thread] = largest_of(values);
     workgroupBarrier();
 

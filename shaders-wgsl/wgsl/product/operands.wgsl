@@ -27,8 +27,8 @@ struct Product {
     ids_start: u32,
     ids_stride: u32,
     routes_start: u32,
-    // CHUNKS again, for loops that compilers must not unroll.
-    chunks: u32,
+    // Always 1, which compilers cannot know. What is multiplied by it is neither unrolled nor folded.
+    one: u32,
 }
 
 struct Job {

@@ -33,12 +33,12 @@ fn multiply(thread: u32, group: vec3<u32>, width: u32) {
     for (var column = 0u; column < COLUMNS; column++) { // unroll
         starts[column] = input_start_of(job, column);
     }
-    // All loads start before any is used. The weights come last, because they take longest.
     let activations = load_activations(starts, thread);
     let table_share = load_table(thread);
-    var ahead: array<FourRows, DEPTH>;
-    for (var step = 0u; step < DEPTH; step++) { // unroll
-        ahead[step] = load_four_rows(tile, lane, within_row(step * SLICES + slice));
+    // A row that takes one round is short enough for the wait on its first load to show, so that overlaps the staging.
+    var words: array<FourRows, DEPTH>;
+    if ROUNDS == 1u {
+        words[0] = load_four_rows(tile, lane, within_row(slice));
     }
     stage_activations(activations, thread);
     store_table(table_share, thread);
@@ -47,15 +47,16 @@ fn multiply(thread: u32, group: vec3<u32>, width: u32) {
     var sums: Sums;
     for (var round = 0u; round < ROUNDS; round++) {
         for (var step = 0u; step < DEPTH; step++) { // unroll
-            let chunk = (round * DEPTH + step) * SLICES + slice;
-            let words = ahead[step];
-            if round + 1u < ROUNDS {
-                ahead[step] = load_four_rows(tile, lane, within_row(chunk + DEPTH * SLICES));
+            if ROUNDS > 1u || step > 0u {
+                words[step] = load_four_rows(tile, lane, within_row((round * DEPTH + step) * SLICES + slice));
             }
+        }
+        for (var step = 0u; step < DEPTH; step++) { // unroll
+            let chunk = (round * DEPTH + step) * SLICES + slice;
             if WHOLE_ROUNDS || chunk < CHUNKS {
                 var rows: array<Chunk, 4>;
                 for (var row = 0u; row < 4u; row++) { // unroll
-                    rows[row] = decode(one_of_four(words, row), chunk);
+                    rows[row] = decode(one_of_four(words[step], row), chunk);
                 }
                 add_products(&sums, rows, starts, chunk);
             }

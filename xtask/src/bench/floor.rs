@@ -4,7 +4,7 @@ use anyhow::Result;
 use lutquant::{Context, wgpu};
 use pollster::block_on;
 
-use super::timing;
+use super::{plain, timing};
 
 const BYTES_PER_WORKGROUP: usize = 1024 * 16;
 
@@ -40,27 +40,15 @@ struct Dispatch {
 
 impl<'a> Floor<'a> {
     fn new(gpu: &'a Context, entry_point: &str) -> Result<Self> {
-        let pipeline = gpu.device().create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: Some("floor"),
-            layout: None,
-            module: &gpu.device().create_shader_module(wgpu::include_wgsl!("floor.wgsl")),
-            entry_point: Some(entry_point),
-            compilation_options: Default::default(),
-            cache: None,
-        });
+        let pipeline = plain::pipeline(gpu, wgpu::include_wgsl!("floor.wgsl"), entry_point);
         Ok(Self { gpu, pipeline, sink: block_on(gpu.create_zeroed_buffer(4))? })
     }
 
     /// The workgroups share `bytes` among them.
     fn dispatch(&self, input: &[u8], output: Option<&wgpu::Buffer>, bytes: usize) -> Result<Dispatch> {
         let input = block_on(self.gpu.create_buffer(input))?;
-        let entry =
-            |(binding, buffer)| wgpu::BindGroupEntry { binding, resource: wgpu::Buffer::as_entire_binding(buffer) };
-        let entries: Vec<_> = (0..).zip([&input, &self.sink].into_iter().chain(output)).map(entry).collect();
-        let layout = self.pipeline.get_bind_group_layout(0);
-        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
-        let workgroups = bytes.div_ceil(BYTES_PER_WORKGROUP) as u32;
-        Ok(Dispatch { group: self.gpu.device().create_bind_group(&descriptor), workgroups })
+        let group = plain::bind_group(self.gpu, &self.pipeline, [&input, &self.sink].into_iter().chain(output));
+        Ok(Dispatch { group, workgroups: bytes.div_ceil(BYTES_PER_WORKGROUP) as u32 })
     }
 
     /// Times `steps` steps, which take `turns` in turn.

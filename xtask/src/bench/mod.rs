@@ -1,9 +1,11 @@
 //! `cargo xtask bench`. docs/performance.md describes the method.
 
+mod clocks;
 mod e2m1;
 mod experts;
 mod floor;
 pub mod matmul;
+mod plain;
 pub mod results;
 mod rows;
 mod scan;
@@ -102,7 +104,9 @@ pub fn open_device(limits: Limits) -> Result<Context> {
         .webgpu_limits(limits == Limits::Webgpu)
         .experimental_features(experimental)
         .optional_features(wgpu::Features::TIMESTAMP_QUERY);
-    Ok(pollster::block_on(request.open())?)
+    let gpu = pollster::block_on(request.open())?;
+    clocks::calibrate(&gpu)?;
+    Ok(gpu)
 }
 
 impl Bench<'_> {

@@ -1,14 +1,14 @@
 //! Times a sequence of dependent steps, on our device or the peer's.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use lutquant::{Context, wgpu};
 
+use super::clocks;
+
 const RUNS: usize = 7;
-/// Long enough for a GPU to raise its clocks.
-const WARM_UP: Duration = Duration::from_millis(30);
 
 /// Microseconds a step.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,7 @@ pub fn gpu_time(
     if !device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
         return Ok(None);
     }
+    clocks::raise()?;
     let count = 2 * runs as u32;
     let queries =
         device.create_query_set(&wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count });
@@ -67,12 +68,10 @@ pub fn gpu_time(
 
 /// The median wall-clock time a step, where `run` does `steps` of them and waits for the last.
 pub fn median_us(steps: usize, mut run: impl FnMut() -> Result<()>) -> Result<f64> {
-    // The first run may compile, which warms nothing.
+    // The first run may compile, which lets the clock drop.
     run()?;
-    let warming = Instant::now();
-    while warming.elapsed() < WARM_UP {
-        run()?;
-    }
+    clocks::raise()?;
+    run()?;
     let timed = |_| {
         let start = Instant::now();
         run()?;

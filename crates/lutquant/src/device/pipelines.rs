@@ -130,11 +130,16 @@ impl Context {
             label: Some(&shader.label),
             source: wgpu::ShaderSource::Wgsl(source.into()),
         };
-        // Bounds checks stay on. Loop guards stop drivers from unrolling, which can double a kernel's time.
-        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        // Loop guards stop drivers from unrolling, which can double a kernel's time.
+        let checks = wgpu::ShaderRuntimeChecks {
+            force_loop_bounding: false,
+            bounds_checks: !shader.stays_in_bounds,
+            ..wgpu::ShaderRuntimeChecks::checked()
+        };
         // SAFETY: without loop guards, every loop must end. Ours count up by a positive step to a constant, or to a
         // count that the host has checked against `MAX_COUNT`, or to one derived from those. None depends on
-        // the values of weights or activations, and ids are clamped before they are counted.
+        // the values of weights or activations, and ids are clamped before they are counted. A shader that gives up
+        // bounds checks says why it may where it sets `stays_in_bounds`.
         unsafe { self.device().create_shader_module_trusted(descriptor, checks) }
     }
 }

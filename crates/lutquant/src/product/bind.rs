@@ -126,9 +126,11 @@ impl<'a> Window<'a> {
         let ids = ids.map(|ids| ids.bind(tokens.clone(), &self.traits));
         let ids_start_and_stride = ids.as_ref().map_or([0; 2], |ids| ids.start_and_stride(4));
 
-        let is_vectors = x.offset.is_multiple_of(16) && x.stride_bytes.is_multiple_of(16) && length == 32 * chunks;
-        let is_readable = form == Form::Floats && target.op.input == FloatType::F32 && is_vectors;
-        if is_readable && !self.is_aliased && rung.jobs != Jobs::Routed {
+        let is_vectors = target.op.input == FloatType::F32
+            && x.offset.is_multiple_of(16)
+            && x.stride_bytes.is_multiple_of(16)
+            && length == 32 * chunks;
+        if form == Form::Floats && is_vectors && !self.is_aliased && rung.jobs != Jobs::Routed {
             let x = x.bind(x_columns, &self.traits);
             let bindings = Some([x.binding.clone(), ids.map_or(x.binding.clone(), |ids| ids.binding)]);
             return Located {
@@ -142,8 +144,10 @@ impl<'a> Window<'a> {
         // Empty columns have nothing to bind, and nothing is read from what stands in.
         let source =
             if length > 0 { x.bind(x_columns.clone(), &self.traits) } else { Bound::whole(target.op.weights.table()) };
+        let stand_in = || target.op.weights.table().as_entire_buffer_binding();
         let (column_words, x_count) = (form.column_words(chunks), x_columns.len() as u32);
         let x_copy = Conversion {
+            stand_in: (!is_vectors).then(stand_in),
             source,
             number: target.op.input,
             length,
@@ -159,6 +163,7 @@ impl<'a> Window<'a> {
             } else {
                 let (length, chunks) = (*slots, slots.div_ceil(32));
                 let ids_copy = Conversion {
+                    stand_in: Some(stand_in()),
                     source,
                     number: FloatType::F32,
                     length,
@@ -200,7 +205,7 @@ impl<'a> Window<'a> {
             &[batches.columns, batches.inner_matrices, batches.outer_repeat],
             &[op.weights.descriptor().matrices() as u32, self.inputs.slots, self.inputs.slots_per_input],
             &located.ids_start_and_stride,
-            &[located.routes_start, op.weights.descriptor().shader_rows().chunks],
+            &[located.routes_start, 1],
         ];
         let own = [weights, op.weights.table(), &op.row_terms[part]].map(wgpu::Buffer::as_entire_buffer_binding);
         Step {
@@ -231,6 +236,8 @@ impl<'a> Window<'a> {
 /// `Conversion` in source.wgsl.
 struct Conversion<'a> {
     source: Bound<'a>,
+    /// What is bound in place of the source's vectors, where it does not consist of them and may be shorter than one.
+    stand_in: Option<wgpu::BufferBinding<'a>>,
     number: FloatType,
     length: u32,
     target_start: u32,
@@ -241,14 +248,10 @@ struct Conversion<'a> {
 impl<'a> Conversion<'a> {
     fn step(self, pipeline: &'a Pipeline, [per_column, columns]: [u32; 2]) -> Step<'a> {
         let [start, stride] = self.source.start_and_stride(self.number.size());
-        let is_half = u32::from(self.number == FloatType::F16);
-        let uniform = vec![start, stride, self.length, is_half, self.target_start, self.target_stride, self.chunks];
-        Step {
-            pipeline,
-            uniform,
-            buffers: vec![self.source.binding],
-            inputs: None,
-            workgroups: [per_column, columns, 1],
-        }
+        let (is_half, is_vectors) = (u32::from(self.number == FloatType::F16), u32::from(self.stand_in.is_none()));
+        let Self { length, target_start, target_stride, chunks, .. } = self;
+        let uniform = vec![start, stride, length, is_half, is_vectors, target_start, target_stride, chunks];
+        let buffers = vec![self.source.binding.clone(), self.stand_in.unwrap_or(self.source.binding)];
+        Step { pipeline, uniform, buffers, inputs: None, workgroups: [per_column, columns, 1] }
     }
 }

@@ -72,9 +72,8 @@ impl Problem {
             groups: [2, 2],
             fragments: [2, 2],
             depth: 1,
-            buffers: 2,
+            splits: 2,
             storing: 2,
-            stagers: 0,
             table_copies: 1,
         };
         self.with_table(Geometry::Cooperative(geometry), traits)

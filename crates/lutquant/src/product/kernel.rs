@@ -56,12 +56,12 @@ impl Kernel {
         let (name, numbers) = text.split_once(':')?;
         let numbers: Vec<u32> =
             numbers.split('.').map(|number| number.parse::<u8>().ok().map(u32::from)).collect::<Option<_>>()?;
-        // Only the stagers and the table's copies, which come last, may be zero.
-        if numbers.iter().rev().skip(if name == "cooperative" { 2 } else { 1 }).any(|&number| number == 0) {
+        // Only the last, the table's copies, may be zero.
+        if numbers.iter().rev().skip(1).any(|&number| number == 0) {
             return None;
         }
         Some(Self(match (name, &numbers[..]) {
-            ("cooperative", &[side, width, a, b, c, d, depth, buffers, storing, stagers, table_copies]) => {
+            ("cooperative", &[side, width, a, b, c, d, depth, splits, storing, table_copies]) => {
                 let (groups, fragments) = ([a, b], [c, d]);
                 Geometry::Cooperative(Cooperative {
                     side,
@@ -69,9 +69,8 @@ impl Kernel {
                     groups,
                     fragments,
                     depth,
-                    buffers,
+                    splits,
                     storing,
-                    stagers,
                     table_copies,
                 })
             }
@@ -151,9 +150,10 @@ impl Kernel {
                     && traits.subgroup_widths[1] == cooperative.width
                     && cooperative.fragments.iter().all(|&fragments| fragments <= 8)
                     && cooperative.depth <= 8
-                    && cooperative.buffers <= 2
+                    && (32 * cooperative.depth / cooperative.side).is_multiple_of(cooperative.splits)
+                    && cooperative.storing.is_multiple_of(cooperative.splits)
                     && cooperative.rows() >= 16
-                    && (cooperative.groups[0] * cooperative.groups[1]).is_multiple_of(cooperative.storing)
+                    && cooperative.subgroups().is_multiple_of(cooperative.storing)
                     && cooperative.threads() <= traits.max_threads
                     && cooperative.workgroup_bytes(rows) <= traits.workgroup_bytes
             }
@@ -173,15 +173,10 @@ impl fmt::Display for Kernel {
                 groups,
                 fragments,
                 depth,
-                buffers,
+                splits,
                 storing,
-                stagers,
                 table_copies,
-            }) => [[side, width], groups, fragments, [depth, buffers], [storing, stagers]]
-                .concat()
-                .into_iter()
-                .chain([table_copies])
-                .collect(),
+            }) => [[side, width], groups, fragments, [depth, splits], [storing, table_copies]].concat(),
         };
         let numbers: Vec<String> = numbers.iter().map(u32::to_string).collect();
         formatter.pad(&format!("{}:{}", self.name(), numbers.join(".")))
