@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask <task>`.
 
+mod agree;
 mod bench;
 #[allow(dead_code, unused_imports)]
 mod ggml;
@@ -27,6 +28,8 @@ enum Task {
         #[arg(last = true)]
         cargo_args: Vec<OsString>,
     },
+    /// Show that each op agrees with ggml's CPU back end on the same inputs
+    Agree(agree::Arguments),
     /// Time the ops, checking each result first
     Bench(bench::Arguments),
     /// Time many kernel geometries on one product, to find what the defaults should be
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
+        Task::Agree(arguments) => agree::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
