@@ -25,6 +25,8 @@ pub struct Decode {
     pub rows: Rows,
     pub output: Float,
     pub has_scales: bool,
+    /// Lets f16 come from `pack2x16float`, where that rounds as it should. The baseline does not.
+    pub may_pack: bool,
     /// A power of two, and at least [`Self::MIN_THREADS`].
     pub threads: u32,
 }
@@ -49,6 +51,7 @@ impl Decode {
             .count("STORES_PER_ROW", self.chunk_words() / TILE_ROWS as u32)
             .count("INPUT_BINDING", 4)
             .flag("HAS_SCALES", self.has_scales)
+            .flag("MAY_PACK", self.may_pack)
             .file(wgsl!("rows/rows.wgsl"))
             .file(match self.output {
                 Float::F32 => wgsl!("rows/to_f32.wgsl"),

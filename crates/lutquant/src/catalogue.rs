@@ -10,7 +10,7 @@ use crate::device::DeviceTraits;
 use crate::error::Result;
 use crate::product::{Problem, RUNGS};
 use crate::synthetic::Random;
-use crate::{Descriptor, Error, Format, Kernel, Precision};
+use crate::{Descriptor, Error, FloatType, Format, Kernel, Precision};
 
 /// Every kind of kernel, in every format, for every class of device. Shapes, jobs and output options vary from one
 /// entry to the next, because all their combinations would be millions.
@@ -19,6 +19,9 @@ pub fn entries() -> Vec<Entry> {
     for device in DeviceClass::ALL {
         entries.extend(preparations(device));
         entries.extend(products(device));
+        entries.extend(rows(device));
+        #[cfg(feature = "fp4")]
+        entries.extend(e2m1_conversions(device));
     }
     let mut seen = HashSet::new();
     entries.retain(|entry| seen.insert(entry.shader.clone()));
@@ -139,6 +142,33 @@ fn products(device: DeviceClass) -> Vec<Entry> {
         }
     }
     entries
+}
+
+const OUTPUTS: [FloatType; 3] = [FloatType::F32, FloatType::F16, FloatType::Bf16];
+
+/// Dequantize and get_rows, whose kernel is the same on every class of device.
+fn rows(device: DeviceClass) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for (turn, &format) in Format::ALL.iter().enumerate() {
+        let short = Descriptor::new(format, &[format.block_weights()]).and_then(|short| short.with_scales(&[0.5]));
+        let choices = [(Descriptor::new(format, &[4096]), FloatType::F32), (short, OUTPUTS[1 + turn % 2])];
+        for (weights, output) in choices.into_iter().filter_map(|(weights, output)| Some((weights.ok()?, output))) {
+            let kernel = crate::rows::kernel_for(&weights, output, &device.traits());
+            entries.push(Entry {
+                name: format!("rows {format} to {output:?} chunks={}", kernel.rows.chunks),
+                workgroup_bytes: Some(kernel.workgroup_bytes()),
+                ..Entry::new(kernel.compose(), device)
+            });
+        }
+    }
+    entries
+}
+
+#[cfg(feature = "fp4")]
+fn e2m1_conversions(device: DeviceClass) -> impl Iterator<Item = Entry> {
+    let traits = device.traits();
+    let entry = move |method, output| Entry::new(crate::e2m1::kernel_for(method, output, &traits).compose(), device);
+    crate::e2m1::methods(&traits).flat_map(move |method| OUTPUTS.map(|output| entry(method, output)))
 }
 
 /// The kernels that a large and a small odd matrix can get, under their names.

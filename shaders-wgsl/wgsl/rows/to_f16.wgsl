@@ -1,5 +1,5 @@
 fn stage_chunk(values: Values, row: u32, slot: u32) {
-    if packs_exactly() {
+    if MAY_PACK && packs_exactly() {
         for (var word = 0u; word < CHUNK_WORDS; word++) { // unroll
             stage_word(pack2x16float(pair_of(values[word / 2u], word % 2u)), row, slot, word);
         }

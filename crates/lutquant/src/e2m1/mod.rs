@@ -1,5 +1,7 @@
 //! Plain packed E2M1 to floats.
 
+mod self_test;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -71,8 +73,7 @@ impl E2m1Builder {
 
     /// The kernels that suit this device. The first needs no optional feature.
     pub fn kernels(&self) -> Vec<E2m1Kernel> {
-        let shuffle = self.context.traits().subgroups.then_some(Method::Shuffle);
-        [Method::Arithmetic, Method::Table].into_iter().chain(shuffle).map(E2m1Kernel).collect()
+        methods(&self.context.traits()).map(E2m1Kernel).collect()
     }
 
     /// Compiles the op's kernel.
@@ -96,9 +97,13 @@ impl E2m1Builder {
     }
 }
 
+pub(crate) fn methods(traits: &DeviceTraits) -> impl Iterator<Item = Method> + use<> {
+    [Method::Arithmetic, Method::Table].into_iter().chain(traits.subgroups.then_some(Method::Shuffle))
+}
+
 pub(crate) fn kernel_for(method: Method, output: FloatType, traits: &DeviceTraits) -> Convert {
     let threads = 1 << traits.max_threads.clamp(16, 256).ilog2();
-    Convert { method, output: output.in_shaders(), threads, words: 16 }
+    Convert { method, output: output.in_shaders(), threads, words: 8 }
 }
 
 impl ConvertE2m1 {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::prepared::Prepared;
+pub(crate) use self::prepared::kernel_for;
 use crate::error::{Result, checked_count, ensure_at_most};
 use crate::{Call, Context, FloatType, View, Weights};
 

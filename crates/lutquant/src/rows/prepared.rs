@@ -7,7 +7,7 @@ use crate::arena::Arena;
 use crate::device::{DeviceTraits, Pipeline};
 use crate::error::Result;
 use crate::view::Operand;
-use crate::{Descriptor, FloatType, View, Weights};
+use crate::{Descriptor, Error, FloatType, View, Weights};
 
 #[derive(Debug)]
 pub(super) struct Prepared {
@@ -24,7 +24,10 @@ impl Prepared {
     pub async fn new(weights: Weights, output: FloatType) -> Result<Self> {
         let context = weights.context();
         let kernel = kernel_for(weights.descriptor(), output, &context.traits());
-        let pipeline = context.pipeline(kernel.compose()).await?;
+        let pipeline = match context.pipeline(kernel.compose()).await {
+            Err(Error::Device { .. }) => context.pipeline(Decode { may_pack: false, ..kernel }.compose()).await,
+            other => other,
+        }?;
         let (row_terms, arena) = (weights.row_terms(None).await?, Arena::new(context).await?);
         Ok(Self { weights, row_terms, output, kernel, pipeline, arena })
     }
@@ -39,7 +42,8 @@ impl Prepared {
 /// WebGPU's default limits.
 pub(crate) fn kernel_for(shape: &Descriptor, output: FloatType, traits: &DeviceTraits) -> Decode {
     let (rows, traits) = (shape.shader_rows(), traits.without_options());
-    let with = |threads| Decode { rows, output: output.in_shaders(), has_scales: shape.has_scales(), threads };
+    let (has_scales, may_pack) = (shape.has_scales(), output == FloatType::F16);
+    let with = |threads| Decode { rows, output: output.in_shaders(), has_scales, may_pack, threads };
     let is_filled = |kernel: &Decode| kernel.threads / 2 / (TILE_ROWS as u32) < rows.chunks;
     let fits =
         |kernel: &Decode| kernel.threads <= traits.max_threads && kernel.workgroup_bytes() <= traits.workgroup_bytes;

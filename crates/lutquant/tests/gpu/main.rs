@@ -7,5 +7,7 @@
 #![cfg(all(feature = "iq4", feature = "fp4", feature = "linear"))]
 
 mod common;
+mod e2m1;
 mod families;
+mod rows;
 mod shaders;
