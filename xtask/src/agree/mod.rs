@@ -1,6 +1,7 @@
 //! `cargo xtask agree`: runs each op here and on ggml's CPU back end, on the same inputs.
 
 mod products;
+mod rows;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -31,6 +32,9 @@ const OPS: &[(&str, Cases)] = &[
     ("batches", products::batches),
     ("experts", products::experts),
     ("fusion", products::fusion),
+    ("dequantize", rows::dequantize),
+    ("get_rows", rows::get_rows),
+    ("e2m1", rows::e2m1),
 ];
 
 pub fn run(arguments: &Arguments) -> Result<()> {
