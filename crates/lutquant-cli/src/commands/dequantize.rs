@@ -7,7 +7,7 @@ use lutquant::AsMatrix;
 use lutquant::files::Model;
 
 use crate::options::Options;
-use crate::rows;
+use crate::rows::{self, Decoder};
 use crate::{npy, pieces};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_name = "IDS.npy")]
     rows: Option<PathBuf>,
     /// Use the CPU reference, and no GPU
-    #[arg(long, required = true)]
+    #[arg(long)]
     cpu: bool,
 }
 
@@ -40,9 +40,18 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
 
     let mut output = npy::Writer::create(&arguments.output, &shape)?;
     let most = pieces::items_per_piece(weights.row_length());
+    let decoder = if arguments.cpu {
+        None
+    } else {
+        let gpu = options.open_gpu().await?;
+        Some(Decoder::prepare(&gpu, &gpu.upload(&matrix).await?).await?)
+    };
     for piece in pieces::ranges(count, most) {
         let ids: Vec<i32> = piece.map(|row| ids.as_ref().map_or(row as i32, |ids| ids.values[row])).collect();
-        output.write(&rows::reference(&matrix, &ids)?)?;
+        output.write(&match &decoder {
+            Some(decoder) => decoder.rows(&ids).await?,
+            None => rows::reference(&matrix, &ids)?,
+        })?;
     }
     output.finish(options)
 }

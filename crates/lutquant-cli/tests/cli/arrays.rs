@@ -94,13 +94,16 @@ fn dequantize_gives_the_weights_or_the_rows_asked_for() {
     let weights = reference::dequantize(&folder.model().tensor("experts.weight").unwrap(), 0..63).unwrap();
     folder.write_npy("ids.npy", "<i8", false, "(2, 2)", bytemuck::cast_slice(&[62i64, 1 << 32, 63, 1]));
     let rows = [&weights[62 * 64..], &[0.0; 128], &weights[64..128]].concat();
-    for processor in ["--cpu"] {
+    for processor in ["--cpu", "--limits webgpu"] {
         let report = folder.succeed(&format!("dequantize model.gguf experts.weight -o w.npy --json {processor}"));
         assert_eq!(folder.read_floats("w.npy"), (vec![3, 21, 64], weights.clone()));
         let report: serde_json::Value = serde_json::from_str(&report).unwrap();
         assert_eq!(report, serde_json::json!({ "output": "w.npy", "shape": [3, 21, 64] }));
         folder.succeed(&format!("dequantize model.gguf experts.weight -o w.npy --rows ids.npy {processor}"));
         assert_eq!(folder.read_floats("w.npy"), (vec![2, 2, 64], rows.clone()));
+        folder.succeed(&format!("dequantize model.gguf dense.weight -o w.npy --rows ids.npy {processor}"));
+        let dense = reference::get_rows(&folder.model().tensor("dense.weight").unwrap(), &[-1, -1, -1, 1]).unwrap();
+        assert_eq!(folder.read_floats("w.npy"), (vec![2, 2, 64], dense));
     }
 }
 

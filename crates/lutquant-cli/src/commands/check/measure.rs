@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use lutquant::files::Tensor;
 use lutquant::synthetic::Random;
-use lutquant::{AsMatrix, Context, Descriptor, Matrix, reference};
+use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights, reference};
 
 use crate::options::{Options, Precision};
 use crate::product::{Inputs, Product, Routing};
+use crate::rows::{self, Decoder};
 
 /// Enough for the kernel that serves prompts, and no whole number of its tiles.
 const MANY_COLUMNS: usize = 67;
@@ -45,6 +46,7 @@ impl Measured {
             return Ok(());
         }
         let weights = gpu.upload(&matrix).await?;
+        check_decoding(gpu, &matrix, &weights).await?;
         if shape.shape().len() < 2 {
             return Ok(());
         }
@@ -74,6 +76,20 @@ impl Measured {
         ensure!(error <= bound, "{what} has an error of {error:.1e}, above {bound:.0e}");
         Ok(())
     }
+}
+
+async fn check_decoding(gpu: &Context, matrix: &Matrix<'_>, weights: &Weights) -> Result<()> {
+    let shape = matrix.descriptor();
+    let ids: Vec<i32> = samples(shape.matrices() * shape.rows()).flatten().map(|row| row as i32).collect();
+    let expected = rows::reference(matrix, &ids)?;
+    ensure_finite(&expected)?;
+    let actual = Decoder::prepare(gpu, weights).await?.rows(&ids).await?;
+    for (index, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
+        let (row, column) = (ids[index / shape.row_length()], index % shape.row_length());
+        let agrees = actual == expected || (actual == 0.0 && expected.is_subnormal());
+        ensure!(agrees, "weight {column} of row {row} decodes to {actual:e}, not {expected:e}");
+    }
+    Ok(())
 }
 
 fn ensure_finite(reference: &[f32]) -> Result<()> {
@@ -109,7 +125,7 @@ async fn result_of(product: &Product<'_>) -> Result<Vec<f32>> {
 /// Seconds for one token, over enough repeats in one submission to hide the wait for it.
 async fn time(gpu: &Context, product: &Product<'_>) -> Result<f64> {
     let (call, y) = product.bind(0..1).await?;
-    let mut repeats = 1;
+    let (mut repeats, mut best) = (1, f64::INFINITY);
     loop {
         let start = Instant::now();
         let mut encoder = gpu.device().create_command_encoder(&Default::default());
@@ -118,9 +134,12 @@ async fn time(gpu: &Context, product: &Product<'_>) -> Result<f64> {
         drop(pass);
         gpu.queue().submit([encoder.finish()]);
         gpu.read::<f32>(y.slice(..4)).await?;
-        if start.elapsed() >= TIMING {
-            return Ok(start.elapsed().as_secs_f64() / f64::from(repeats));
+        let elapsed = start.elapsed();
+        best = best.min(elapsed.as_secs_f64() / f64::from(repeats));
+        // One slow round may be another program's doing.
+        if elapsed >= TIMING && repeats > 1 {
+            return Ok(best);
         }
-        repeats *= 4;
+        repeats *= 2;
     }
 }
