@@ -38,6 +38,8 @@ enum Task {
     Shader(shader::Arguments),
     #[command(name = vulkan::PROBE_TASK, hide = true)]
     ProbeVulkan,
+    #[command(name = bench::model::FIRST_TOKEN_TASK, hide = true)]
+    FirstToken(bench::model::FirstToken),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
         Task::ProbeVulkan => vulkan::print_adapters(),
+        Task::FirstToken(task) => task.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -5,6 +5,9 @@ mod e2m1;
 mod experts;
 mod floor;
 pub mod matmul;
+pub mod model;
+mod model_file;
+mod model_peer;
 mod plain;
 pub mod results;
 mod rows;
@@ -90,6 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::Dequantize => rows::dequantize(&mut bench)?,
             Op::GetRows => rows::get_rows(&mut bench)?,
             Op::E2m1 => e2m1::run(&mut bench)?,
+            Op::Tg128 | Op::Pp512 => model::run(&mut bench, op)?,
             Op::Upload => upload::run(&mut bench)?,
         }
     }

@@ -58,6 +58,8 @@ pub enum Op {
     Dequantize,
     GetRows,
     E2m1,
+    Tg128,
+    Pp512,
     Upload,
 }
 

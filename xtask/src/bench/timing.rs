@@ -93,7 +93,7 @@ fn submit(
     gpu.queue().submit([encoder.finish()]);
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
