@@ -20,7 +20,7 @@ impl Form {
             Self::Floats => 32 * chunks,
             // Whole cache lines, so that every column is read as cheaply as the first.
             Self::Integers => (9 * chunks).next_multiple_of(32),
-            Self::Halves => (16 * chunks + 1).next_multiple_of(32),
+            Self::Halves => (16 * chunks + 2).next_multiple_of(32),
         }
     }
 

@@ -18,7 +18,6 @@ struct Conversion {
 @group(0) @binding(0) var<uniform> conversion: Conversion;
 @group(0) @binding(1) var<storage, read> source: array<u32>;
 @group(0) @binding(2) var<storage, read> source_vectors: array<vec4<f32>>;
-@group(1) @binding(0) var<storage, read_write> workspace: array<u32>;
 
 fn target_of(column: u32) -> u32 {
     return conversion.target_start + column * conversion.target_stride;

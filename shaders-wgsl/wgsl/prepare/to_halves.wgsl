@@ -1,6 +1,8 @@
 // Normalises columns and rounds them to f16. A column becomes its quads, each in the order 0, 2, 1, 3, then the
 // exponent that it was scaled by. A workgroup does one column.
 
+@group(1) @binding(0) var<storage, read_write> workspace: array<vec2<u32>>;
+
 var<workgroup> largest: atomic<u32>;
 
 @compute @workgroup_size(THREADS)
@@ -30,12 +32,11 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         for (var i = 0u; i < QUADS; i++) { // unroll
             let quad = first + i * THREADS;
             if quad < 8u * conversion.chunks {
-                workspace[target_of(group.y) + 2u * quad] = packed[i].x;
-                workspace[target_of(group.y) + 2u * quad + 1u] = packed[i].y;
+                workspace[target_of(group.y) / 2u + quad] = packed[i];
             }
         }
     }
     if thread == 0u {
-        workspace[target_of(group.y) + 16u * conversion.chunks] = bitcast<u32>(exponent);
+        workspace[target_of(group.y) / 2u + 8u * conversion.chunks] = vec2(bitcast<u32>(exponent));
     }
 }

@@ -1,6 +1,8 @@
 // Rounds columns to int8. A column becomes the first halves of its chunks, their second halves, then their steps.
 // A thread rounds one quad, and eight threads agree on a step.
 
+@group(1) @binding(0) var<storage, read_write> workspace: array<u32>;
+
 var<workgroup> largests: array<u32, THREADS>;
 
 @compute @workgroup_size(THREADS)

@@ -30,12 +30,13 @@ fn main(
     var words = load_rows(share, 0u, thread);
     var pieces = load_columns(share, 0u, thread);
     stage_table(thread);
+    stage_exponents(job, first_row, thread);
     workgroupBarrier();
     var decoded = decode_rows(share, words, 0u, thread);
     words = load_rows(share, 1u, thread);
 
     var sums: array<Sum, FRAGMENTS>;
-    // If this loop were unrolled, its loads would be put off until their use.
+    // With a known step, compilers unroll this loop so far that they take seconds.
     for (var step = 0u; step * DEPTH < CHUNKS; step += product.one) {
         workgroupBarrier();
         stage(decoded, pieces, thread);
@@ -75,20 +76,4 @@ fn main(
 // The first row and column, within the workgroup's, of the subgroups at `place`.
 fn corner_of(place: u32) -> vec2<u32> {
     return vec2(place % ROW_GROUPS * ROW_FRAGMENTS, place / ROW_GROUPS * COLUMN_FRAGMENTS) * SIDE;
-}
-
-// Rows past the matrix repeat its last.
-fn row_in_part(job: Job, row: u32) -> u32 {
-    return first_tile_of(job) * TILE_ROWS + min(row, product.rows - 1u);
-}
-
-// A byte for each row follows the tiles.
-fn row_exponent(row: u32) -> i32 {
-    let word = weights[product.matrices * product.tiles * ROW_WORDS * LANES + row / 16u][row / 4u % 4u];
-    return normalising_exponent(bits(word, 8u * (row % 4u), 8u));
-}
-
-// to_halves.wgsl leaves it after the column.
-fn column_exponent(job: Job, column: u32) -> i32 {
-    return bitcast<i32>(input_words[4u * (input_start_of(job, column) + 4u * CHUNKS)]);
 }

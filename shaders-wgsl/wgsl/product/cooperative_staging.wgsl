@@ -2,7 +2,8 @@
 // *pieces* of eight activations. Loads past the end of k repeat its end, and meet weights of zero.
 
 // In vectors of four f16. The padding spreads lines over the memory banks.
-const LINE = 8u * DEPTH + 2u;
+const PADDING = 8u * DEPTH;
+const LINE = PADDING + 2u;
 const COLUMN_PIECES = 4u * DEPTH;
 
 const_assert ROW_LOADS * THREADS >= ROWS * DEPTH && COLUMN_LOADS * THREADS >= COLUMNS * COLUMN_PIECES;
@@ -31,6 +32,29 @@ fn share_for(job: Job, first_row: u32, thread: u32) -> Share {
         share.column_starts[load] = input_start_of(job, (load * THREADS + thread) / COLUMN_PIECES);
     }
     return share;
+}
+
+// Rows past the matrix repeat its last.
+fn row_in_part(job: Job, row: u32) -> u32 {
+    return first_tile_of(job) * TILE_ROWS + min(row, product.rows - 1u);
+}
+
+// A byte for each row follows the tiles.
+fn row_exponent(row: u32) -> i32 {
+    let word = weights[product.matrices * product.tiles * ROW_WORDS * LANES + row / 16u][row / 4u % 4u];
+    return normalising_exponent(bits(word, 8u * (row % 4u), 8u));
+}
+
+// Leaves the exponent that each row and column was scaled by in the padding of its line, for the results.
+fn stage_exponents(job: Job, first_row: u32, thread: u32) {
+    for (var row = thread; row < ROWS; row += THREADS) {
+        row_lines[row * LINE + PADDING] = vec4(f16(row_exponent(row_in_part(job, first_row + row))));
+    }
+    for (var column = thread; column < COLUMNS; column += THREADS) {
+        // to_halves.wgsl leaves it after the column.
+        let exponent = bitcast<i32>(input_words[4u * (input_start_of(job, column) + 4u * CHUNKS)]);
+        column_lines[column * LINE + PADDING] = vec4(f16(exponent));
+    }
 }
 
 fn load_rows(share: Share, step: u32, thread: u32) -> RowWords {

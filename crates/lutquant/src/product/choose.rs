@@ -1,5 +1,10 @@
 //! Which kernel computes a product: a pure function of its shape, its format and the device.
+//!
+//! The numbers come from sweeps on an H100. wgpu does not tell how many multiprocessors a GPU has, so a
+//! [`Tuner`](crate::Tuner) can do better on others.
 
+use lutquant_block::decoder::Values;
+use lutquant_block::layout::TILE_ROWS;
 use lutquant_shaders::cooperative::Cooperative;
 use lutquant_shaders::tiled::{Dots, LANES, Tiled};
 use lutquant_shaders::weights::Rows;
@@ -10,7 +15,20 @@ use crate::device::DeviceTraits;
 
 /// The column counts that get a kernel of their own. Each serves the counts down to the one before it, and the last
 /// serves all above it too.
-pub(crate) const RUNGS: [u32; 7] = [1, 2, 4, 8, 32, 64, 512];
+pub(crate) const RUNGS: [u32; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
+
+/// The workgroups that a large GPU runs at once, if each fills a multiprocessor.
+const WAVE: u32 = 128;
+
+/// Cooperative workgroups of eight subgroups: their groups, their fragments and their depth. The rest are splits.
+const COOPERATIVE_SHAPES: [([u32; 2], [u32; 2], u32); 6] = [
+    ([2, 2], [4, 4], 2),
+    ([2, 1], [4, 4], 2),
+    ([2, 1], [2, 4], 4),
+    ([2, 1], [2, 2], 4),
+    ([1, 2], [2, 1], 8),
+    ([2, 1], [1, 1], 8),
+];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Problem {
@@ -25,11 +43,13 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub fn best(&self, traits: &DeviceTraits) -> Kernel {
-        let dots = if traits.packed_dots_are_native { Dots::Integers } else { Dots::Floats };
+        let has_dots = traits.packed_dots_are_native;
+        // Where the width may vary, a cooperative workgroup must allow for the widest, and wastes the difference.
+        let suits_matrices = traits.is_large && traits.subgroup_widths[0] == traits.subgroup_widths[1];
         let preferred = [
-            self.cooperative(traits).filter(|_| self.columns > 64),
-            self.tiled(Dots::IntegersInline, true, traits).filter(|_| self.columns == 1 && dots == Dots::Integers),
-            self.tiled(dots, traits.subgroups, traits),
+            self.cooperative(traits).filter(|_| suits_matrices && self.columns > 8),
+            self.tiled(Dots::IntegersInline, true, traits).filter(|_| has_dots && self.is_wide(traits)),
+            self.tiled(Dots::Integers, traits.subgroups, traits).filter(|_| has_dots),
             self.tiled(Dots::Floats, traits.subgroups, traits),
         ];
         preferred.into_iter().flatten().next().unwrap_or_else(|| self.baseline(traits))
@@ -37,8 +57,7 @@ impl Problem {
 
     /// The kernel that needs nothing optional.
     pub fn baseline(&self, traits: &DeviceTraits) -> Kernel {
-        let least =
-            Tiled { dots: Dots::Floats, subgroups: false, columns: 1, tiles: 1, slices: 8, depth: 1, table_copies: 1 };
+        let least = Tiled { dots: Dots::Floats, subgroups: false, columns: 1, tiles: 1, slices: 8, depth: 1, table_copies: 1 };
         self.tiled(Dots::Floats, false, &traits.without_options()).unwrap_or(Kernel(Geometry::Tiled(least)))
     }
 
@@ -48,40 +67,87 @@ impl Problem {
             self.tiled(Dots::Floats, true, traits),
             self.tiled(Dots::Integers, false, traits),
             self.tiled(Dots::Integers, true, traits),
-            self.tiled(Dots::IntegersInline, true, traits).filter(|_| self.columns <= 2),
+            self.tiled(Dots::IntegersInline, true, traits),
             self.cooperative(traits).filter(|_| self.columns > 8),
         ];
         [self.baseline(traits)].into_iter().chain(optional.into_iter().flatten()).collect()
     }
 
+    /// Every cooperative kernel that the device can run.
+    pub fn cooperative_kernels(&self, traits: &DeviceTraits) -> impl Iterator<Item = Kernel> {
+        COOPERATIVE_SHAPES.into_iter().filter_map(move |(groups, fragments, depth)| {
+            let (side, width, splits) = (traits.cooperative_side?, traits.subgroup_widths[1], 8 / (groups[0] * groups[1]));
+            [8, 4].into_iter().find_map(|storing| {
+                let geometry = Cooperative { side, width, groups, fragments, depth, splits, storing, table_copies: 1 };
+                self.with_table(Geometry::Cooperative(geometry), traits.workgroup_bytes, traits)
+            })
+        })
+    }
+
+    /// The cooperative kernel whose waves of workgroups should end soonest.
+    fn cooperative(&self, traits: &DeviceTraits) -> Option<Kernel> {
+        self.cooperative_kernels(traits).min_by_key(|kernel| {
+            let (rows, columns) = (kernel.job_rows(), kernel.job_columns());
+            let workgroups = u64::from(self.matrix_rows.div_ceil(rows)) * self.jobs(columns);
+            // A chunk's cycles go to decoding rows, to copying columns, and to multiplying.
+            let cycles = 2 * rows + columns + rows * columns / 32;
+            workgroups.div_ceil(WAVE.into()) * u64::from(cycles)
+        })
+    }
+
+    fn jobs(&self, job_columns: u32) -> u64 {
+        u64::from(self.matrices) * u64::from(self.columns.div_ceil(job_columns))
+    }
+
     fn tiled(&self, dots: Dots, subgroups: bool, traits: &DeviceTraits) -> Option<Kernel> {
         let columns = self.columns.min(8);
-        let slices = self.rows.chunks.next_power_of_two().clamp(8, 32);
-        let tiles = (traits.max_threads.min(256) / (LANES * slices)).max(1);
-        self.with_table(
-            Geometry::Tiled(Tiled { dots, subgroups, columns, tiles, slices, depth: 1, table_copies: 1 }),
-            traits,
-        )
+        if dots == Dots::IntegersInline && columns > 2 {
+            return None;
+        }
+        let tiled = Tiled { dots, subgroups, columns, tiles: 1, slices: 1, depth: 1, table_copies: 1 };
+        if self.is_wide(traits) && subgroups {
+            self.with_table(Geometry::Tiled(self.wide(tiled)), traits.workgroup_bytes, traits)
+        } else {
+            // Several of these share a multiprocessor's memory, and each stages the table anew.
+            self.with_table(Geometry::Tiled(self.narrow(tiled, traits)), 8 << 10, traits)
+        }
     }
 
-    fn cooperative(&self, traits: &DeviceTraits) -> Option<Kernel> {
-        let (side, width) = (traits.cooperative_side?, traits.subgroup_widths[1]);
-        let geometry = Cooperative {
-            side,
-            width,
-            groups: [2, 2],
-            fragments: [2, 2],
-            depth: 1,
-            splits: 2,
-            storing: 2,
-            table_copies: 1,
-        };
-        self.with_table(Geometry::Cooperative(geometry), traits)
+    /// Few columns leave registers for a thousand threads, on a GPU that is large enough to want them.
+    fn is_wide(&self, traits: &DeviceTraits) -> bool {
+        traits.is_large && traits.max_threads >= 1024 && self.columns <= 4
     }
 
-    /// The kernel with as many copies of the table as are of use and fit.
-    fn with_table(&self, geometry: Geometry, traits: &DeviceTraits) -> Option<Kernel> {
-        let copies = [8, 4, 2, 1].into_iter().map(|copies| Kernel(geometry).with_table_copies(copies));
-        copies.into_iter().find(|kernel| kernel.fits(&self.rows, self.precision, traits))
+    /// Whole waves of large workgroups, which stage the table and the activations once for each multiprocessor.
+    fn wide(&self, tiled: Tiled) -> Tiled {
+        let most_threads = if tiled.columns <= 2 && tiled.dots != Dots::Floats || tiled.columns == 1 { 1024 } else { 512 };
+        let (matrix_tiles, chunks) = (self.matrix_rows.div_ceil(TILE_ROWS as u32), self.rows.chunks);
+        let all_tiles = u64::from(matrix_tiles) * self.jobs(tiled.columns);
+        let waves = all_tiles.div_ceil((WAVE * most_threads / (8 * LANES)).into());
+        let tiles = (all_tiles.div_ceil(waves * u64::from(WAVE)) as u32).min(matrix_tiles);
+        let steps = chunks.div_ceil(most_threads / (tiles * LANES) / 8 * 8);
+        // Loading a whole row at once needs more registers than a second scale leaves.
+        let has_room = tiled.columns == 1 && tiled.dots != Dots::Floats && (self.rows.decoder.values == Values::ONE_SCALE || self.rows.decoder.table.is_none());
+        let depth = if has_room && steps <= 4 { steps } else { 1 };
+        Tiled { tiles, slices: chunks.div_ceil(steps).next_multiple_of(8), depth, ..tiled }
+    }
+
+    /// Many small workgroups, with rows cut into just enough slices to fill the GPU.
+    fn narrow(&self, tiled: Tiled, traits: &DeviceTraits) -> Tiled {
+        let (threads, wanted) = if tiled.columns >= 8 { (128, 1 << 15) } else { (256, 1 << 16) };
+        let matrix_tiles = self.matrix_rows.div_ceil(TILE_ROWS as u32);
+        let threads_per_slice = u64::from(matrix_tiles * LANES) * self.jobs(tiled.columns);
+        let most_slices = (traits.max_threads.min(256) / LANES).min(self.rows.chunks.next_power_of_two());
+        let slices = (u64::div_ceil(wanted, threads_per_slice) as u32).next_power_of_two().max(4).min(most_slices);
+        let tiles = (threads.min(traits.max_threads) / (slices * LANES)).clamp(1, matrix_tiles.next_power_of_two());
+        let depth = if self.columns == 8 && tiled.dots != Dots::Floats { 2 } else { 1 };
+        Tiled { tiles, slices, depth, ..tiled }
+    }
+
+    /// The kernel with as many copies of the table as the memory banks can use, within `table_bytes`, if any fits.
+    fn with_table(&self, geometry: Geometry, table_bytes: u32, traits: &DeviceTraits) -> Option<Kernel> {
+        let banks = self.rows.decoder.table.map_or(1, |table| 32 / table.entry_words);
+        let copies = [32, 16, 8, 4, 2, 1].into_iter().filter(|&copies| copies <= banks && self.rows.table_bytes(copies) <= table_bytes);
+        copies.map(|copies| Kernel(geometry).with_table_copies(copies)).find(|kernel| kernel.fits(&self.rows, self.precision, traits))
     }
 }
