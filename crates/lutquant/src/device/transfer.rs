@@ -94,12 +94,18 @@ impl Download {
         if !matches!(self.mapped.await, Ok(Ok(()))) {
             return Err(Error::DeviceLost);
         }
-        Ok(read(&self.staging.get_mapped_range(..).map_err(|_| Error::DeviceLost)?))
+        let value = read(&self.staging.get_mapped_range(..).map_err(|_| Error::DeviceLost)?);
+        // A browser would keep it until it collects garbage.
+        self.staging.destroy();
+        Ok(value)
     }
 }
 
-/// Does nothing in a browser, whose event loop runs the callbacks.
 fn wait(device: &wgpu::Device, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+    // A browser cannot wait, and need not: its event loop runs the callbacks.
+    if cfg!(target_family = "wasm") {
+        return Ok(());
+    }
     // wgpu panics if the driver loses the device during the wait.
     let poll = AssertUnwindSafe(|| device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
     catch_unwind(poll).ok().and_then(Result::ok).map(drop).ok_or(Error::DeviceLost)

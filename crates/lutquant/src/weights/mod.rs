@@ -50,6 +50,12 @@ impl Weights {
         self.0.parts.iter().map(|part| part.buffer.size()).sum()
     }
 
+    /// Frees the memory as soon as the work already submitted is done, for all clones. Submitting an op that uses the
+    /// weights is then an error. A browser otherwise frees dropped weights only when it collects garbage.
+    pub fn destroy(&self) {
+        self.0.parts.iter().for_each(|part| part.buffer.destroy());
+    }
+
     pub(crate) fn context(&self) -> &Context {
         &self.0.context
     }
