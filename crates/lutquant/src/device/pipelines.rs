@@ -85,7 +85,10 @@ impl Context {
                 (context.create_pipeline(&shader, &module), module)
             });
             async move {
-                let Err(error) = verdict.await else { return Ok(pipeline) };
+                let error = match verdict.await {
+                    Err(error @ Error::Device { .. }) => error,
+                    other => return other.map(|()| pipeline),
+                };
                 // The scope says only that a shader is invalid, and the module says why.
                 let messages = module.get_compilation_info().await.messages;
                 let reason =

@@ -1,6 +1,7 @@
 //! Error scopes, so that wgpu's errors come back as ours and never reach the app's handler, which panics by default.
 
-use futures_util::FutureExt;
+use futures_channel::oneshot;
+use futures_util::{FutureExt, TryFutureExt};
 use wgpu::ErrorFilter;
 
 use crate::Error;
@@ -24,6 +25,35 @@ pub(crate) fn scoped_now<T>(device: &wgpu::Device, action: &str, work: impl FnOn
 }
 
 pub(super) fn with_verdict<T, Work: FnOnce() -> T>(
+    device: &wgpu::Device,
+    action: &str,
+    work: Work,
+) -> (T, impl Future<Output = Result<()>> + use<T, Work>) {
+    let (value, verdict) = catch_errors(device, action, work);
+    let device = device.clone();
+    // wgpu reports nothing for a lost device but the invalid objects that it then makes.
+    let explain = move |error| match error {
+        Error::Device { .. } if is_lost(&device) => Error::DeviceLost,
+        other => other,
+    };
+    (value, verdict.map_err(explain))
+}
+
+/// Natively, a lost device refuses at once to map a new buffer. A browser reports no errors for one in the first place.
+fn is_lost(device: &wgpu::Device) -> bool {
+    let (sender, mut mapped) = oneshot::channel();
+    let (_probe, verdict) = catch_errors(device, "probing the device", || {
+        let usage = wgpu::BufferUsages::MAP_READ;
+        let probe =
+            device.create_buffer(&wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false });
+        probe.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
+        probe
+    });
+    let is_out_of_memory = matches!(verdict.now_or_never(), Some(Err(Error::OutOfMemory { .. })));
+    !is_out_of_memory && matches!(mapped.try_recv(), Ok(Some(Err(_))))
+}
+
+fn catch_errors<T, Work: FnOnce() -> T>(
     device: &wgpu::Device,
     action: &str,
     work: Work,

@@ -60,23 +60,7 @@ impl Context {
             staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
             Download { device: self.device().clone(), staging, submission, mapped }
         });
-        match download.await {
-            // wgpu reports nothing for a lost device but the invalid objects that it then makes.
-            Err(Error::Device { .. }) if self.is_lost().await => Err(Error::DeviceLost),
-            other => other,
-        }
-    }
-
-    /// A lost device cannot even map an empty-handed buffer.
-    pub(crate) async fn is_lost(&self) -> bool {
-        let (sender, mapped) = oneshot::channel();
-        let probe = scoped(self.device(), "probing the device", || {
-            let probe = self.buffer("lutquant probe", 4, BufferUsages::MAP_READ);
-            probe.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
-            probe
-        });
-        let Ok(_probe) = probe.await else { return true };
-        wait(self.device(), None).is_err() || !matches!(mapped.await, Ok(Ok(())))
+        download.await
     }
 }
 
