@@ -151,6 +151,15 @@ impl<'a> Operand<'a> {
         Ok(())
     }
 
+    /// Refuses an `other` output that shares a byte with this one. Their columns may take turns, at one stride.
+    pub fn ensure_apart_from_output(&self, other: &Operand<'_>) -> Result<()> {
+        let (low, high) = if self.offset <= other.offset { (self, other) } else { (other, self) };
+        let takes_turns = (high.offset - low.offset)
+            .checked_rem(low.stride_bytes)
+            .is_some_and(|start| low.column_bytes <= start && start + high.column_bytes <= low.stride_bytes);
+        if takes_turns && low.stride_bytes == high.stride_bytes { Ok(()) } else { self.ensure_apart_from(other) }
+    }
+
     /// The bytes `bytes` of every column.
     pub fn within_columns(&self, bytes: Range<u64>) -> Self {
         Self { offset: self.offset + bytes.start, column_bytes: bytes.end - bytes.start, ..*self }

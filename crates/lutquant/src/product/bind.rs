@@ -68,8 +68,11 @@ pub(super) fn bind(context: &Context, inputs: &Inputs<'_>, targets: &[Target<'_>
     if let Some(ids) = &inputs.ids {
         most = most.min(columns_sharing(ids.columns_per_binding(&traits)?, inputs.slots));
     }
-    for target in targets {
+    for (index, target) in targets.iter().enumerate() {
         read().try_for_each(|input| target.y.ensure_apart_from(input))?;
+        for earlier in &targets[..index] {
+            target.y.ensure_apart_from_output(&Operand { name: "another y", ..earlier.y })?;
+        }
         most = most.min(target.rung.window);
         for part in target.op.weights.parts() {
             most = most.min(target.output_of(&part.plan).columns_per_binding(&traits)?);

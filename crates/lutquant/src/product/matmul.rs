@@ -49,7 +49,7 @@ impl Matmul {
     }
 
     /// Binds several products to the same `x`, each with its own output, and converts the activations only once.
-    /// The ops must agree in row length, batch shape and input type.
+    /// The ops must agree in row length, batch shape and input type. Outputs of one stride may interleave.
     pub fn bind_shared<'a>(x: impl Into<View<'a>>, outputs: &[(&Matmul, View<'a>)], columns: usize) -> Result<Call> {
         let (first, _) = outputs.first().ok_or_else(|| Error::Unsupported { reason: "binding no products".into() })?;
         first.bind_all(x.into(), outputs, columns, first.weights().descriptor().batch_shape())
