@@ -72,7 +72,7 @@ pub enum Error {
     Unsupported { reason: String },
 
     /// A buffer was created without a usage that it needs.
-    #[error("the buffer of {operand} lacks the usage {missing:?}")]
+    #[error("the buffer of {operand} lacks the usage {}", missing.iter_names().map(|flag| flag.0).collect::<String>())]
     #[non_exhaustive]
     BufferUsage { operand: &'static str, missing: wgpu::BufferUsages },
 

@@ -88,6 +88,9 @@ fn products(
     let (rows, length) = (shape.rows(), shape.row_length());
     ensure_equal("the length of x", x.len(), inputs as u64 * length as u64)?;
     let mut y = zeros(&[pairs.len(), rows])?;
+    if y.is_empty() {
+        return Ok(y);
+    }
     let mut users = std::collections::BTreeMap::<usize, Vec<(usize, &[f32])>>::new();
     for (output, (index, input)) in pairs.enumerate().filter(|(_, (index, _))| *index < shape.matrices()) {
         users.entry(index).or_default().push((output, &x[input * length..][..length]));

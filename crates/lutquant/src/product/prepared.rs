@@ -113,6 +113,9 @@ impl Options<'_> {
         let slots_per_input = if self.input_per_slot { 1 } else { u64::from(slots) };
         let batches = if self.slots.is_some() { 1 } else { shape.matrices() };
         let tokens = reach.min(self.most_columns()).saturating_mul(batches).min(self.columns_per_part).max(1);
+        let copying =
+            kernel.form().workgroups(shape.shader_rows().chunks).max(Form::Floats.workgroups(slots.div_ceil(32)));
+        ensure_at_most("the number of workgroups that convert one column", copying, traits.max_workgroups)?;
         let column_bytes = 4 * u64::from(kernel.form().column_words(shape.shader_rows().chunks));
         let bytes_for = |window: u64| {
             // A window may start and end partway through a token.
