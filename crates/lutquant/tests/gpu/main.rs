@@ -6,8 +6,16 @@
 #![cfg(all(feature = "files", feature = "iq1", feature = "iq2", feature = "iq3"))]
 #![cfg(all(feature = "iq4", feature = "fp4", feature = "linear"))]
 
+mod calls;
 mod common;
 mod e2m1;
 mod families;
+mod growth;
+mod known_faults;
+mod odd_devices;
+mod options;
+mod refusals;
 mod rows;
 mod shaders;
+mod uploads;
+mod wild;

@@ -4,34 +4,34 @@
 use std::fmt;
 
 use lutquant::synthetic::Random;
-use lutquant::{Call, Context, FloatType, Format, Gate, Kernel, Matrix, Precision, ProductBuilder, Weights, reference};
+use lutquant::{Context, FloatType, Format, Gate, Matrix, reference};
 
-use super::{Columns, Expected, Guarded, PRECISIONS, Rounding, Spacing, Wait, place_together};
+use super::{Columns, Expected, PRECISIONS, Spacing, Trial, Wait};
 
 #[derive(Clone, Debug)]
 pub struct Case {
     format: Format,
     shape: Vec<usize>,
     /// Or tokens.
-    columns: usize,
-    op: Op,
+    pub(super) columns: usize,
+    pub(super) op: Op,
     seed: u64,
     scales: Vec<f32>,
     /// Whether each matrix has its own.
     bias: Option<bool>,
-    gate: Option<Gate>,
-    accumulate: bool,
-    input: FloatType,
-    output: FloatType,
+    pub(super) gate: Option<Gate>,
+    pub(super) accumulate: bool,
+    pub(super) input: FloatType,
+    pub(super) output: FloatType,
     /// Of x, the ids and y.
     spacings: [Spacing; 3],
-    in_arena: bool,
-    columns_per_part: usize,
+    pub(super) in_arena: bool,
+    pub(super) columns_per_part: usize,
     given: Given,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Op {
+pub(super) enum Op {
     Matmul { batches: [usize; 2] },
     Experts { slots: usize, input_per_slot: bool },
 }
@@ -159,18 +159,10 @@ impl Case {
         }
     }
 
-    /// As [`Self::check`], and then every other variant for this number of columns.
+    /// Checks every variant for this number of columns.
     #[track_caller]
     pub fn check_variants(&self, gpu: &Context) {
-        let (trial, mut checked) = (self.on(gpu), Vec::new());
-        for precision in PRECISIONS {
-            checked.push(trial.check(precision, None).0);
-            for kernel in trial.kernels(precision) {
-                if !checked.contains(&kernel) {
-                    checked.push(trial.check(precision, Some(kernel)).0);
-                }
-            }
-        }
+        self.on(gpu).check_variants();
     }
 
     /// Uploads the weights and works out what is expected, for any number of runs.
@@ -250,74 +242,4 @@ impl Case {
 
 fn narrowed(value: f32, number: FloatType) -> f32 {
     if number == FloatType::F16 { half::f16::from_f32(value).to_f32() } else { value }
-}
-
-/// A case on a device.
-pub struct Trial<'a> {
-    case: &'a Case,
-    gpu: &'a Context,
-    weights: Weights,
-    bias: Option<Vec<f32>>,
-    operands: [Columns; 3],
-    pub expected: Expected,
-}
-
-impl Trial<'_> {
-    /// The variants for the case's number of columns.
-    pub fn kernels(&self, precision: Precision) -> Vec<Kernel> {
-        match self.case.op {
-            Op::Matmul { .. } => self.set_up(self.gpu.matmul(&self.weights), precision, None).kernels(),
-            Op::Experts { slots, .. } => self.set_up(self.gpu.experts(&self.weights, slots), precision, None).kernels(),
-        }
-    }
-
-    /// Runs `kernel`, or else the op's choice, and checks outputs and guards. Returns the kernel and its outputs.
-    #[track_caller]
-    pub fn check(&self, precision: Precision, kernel: Option<Kernel>) -> (Kernel, Vec<f32>) {
-        let operands = match self.case.in_arena {
-            true => place_together(self.gpu, self.operands.clone()),
-            false => self.operands.clone().map(|columns| columns.place(self.gpu)),
-        };
-        let (call, kernel) = self.bind(precision, kernel, &operands);
-        self.gpu.submit(&call).wait();
-        let [x, ids, y] = operands;
-        let actual = y.read();
-        let rounding = if precision == Precision::Exact { Rounding::None } else { Rounding::of(kernel) };
-        self.expected.assert_met_by(&actual, rounding, format_args!("{kernel} at {precision:?} for {:?}", self.case));
-        if self.case.in_arena {
-            x.assert_unchanged();
-            ids.assert_unchanged();
-        }
-        (kernel, actual)
-    }
-
-    fn bind(&self, precision: Precision, kernel: Option<Kernel>, [x, ids, y]: &[Guarded; 3]) -> (Call, Kernel) {
-        let columns = self.case.columns;
-        match self.case.op {
-            Op::Matmul { batches } => {
-                let op = self.set_up(self.gpu.matmul(&self.weights), precision, kernel).prepare().wait();
-                (op.bind_batched(x.view(), y.view(), columns, batches).unwrap(), op.kernel(columns))
-            }
-            Op::Experts { slots, input_per_slot } => {
-                let builder = self.gpu.experts(&self.weights, slots).input_per_slot(input_per_slot);
-                let op = self.set_up(builder, precision, kernel).prepare().wait();
-                (op.bind(x.view(), ids.view(), y.view(), columns).unwrap(), op.kernel(columns))
-            }
-        }
-    }
-
-    fn set_up<'a, Kind>(
-        &'a self,
-        builder: ProductBuilder<'a, Kind>,
-        precision: Precision,
-        kernel: Option<Kernel>,
-    ) -> ProductBuilder<'a, Kind> {
-        let case = self.case;
-        let mut builder = builder.tuned_for(&[case.columns]).columns_per_part(case.columns_per_part);
-        builder = builder.precision(precision).accumulate(case.accumulate);
-        builder = builder.input_type(case.input).output_type(case.output);
-        builder = self.bias.as_deref().into_iter().fold(builder, ProductBuilder::bias);
-        builder = case.gate.into_iter().fold(builder, ProductBuilder::gate);
-        kernel.into_iter().fold(builder, ProductBuilder::kernel)
-    }
 }

@@ -119,7 +119,8 @@ pub struct Guarded {
 impl Guarded {
     /// The columns and not a word more.
     pub fn view(&self) -> View<'_> {
-        View::strided(self.slice(self.columns.start_of(0), self.columns.end()), self.columns.stride())
+        let slice = self.slice(self.columns.start_of(0), self.columns.end());
+        if self.columns.count == 0 { slice.into() } else { View::strided(slice, self.columns.stride()) }
     }
 
     /// The columns, packed and widened to f32. Panics if a byte around them has changed.

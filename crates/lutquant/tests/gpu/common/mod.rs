@@ -4,13 +4,17 @@ mod case;
 mod devices;
 mod expected;
 mod guarded;
+mod ones;
+mod trial;
 
 pub use case::Case;
 pub use devices::{Device, adapter, open_with};
 pub use expected::{Expected, Rounding};
 pub use guarded::{Columns, Guarded, Spacing, place_together};
+pub use ones::{assert_near, assert_works, constant_rows, upload_ones};
+pub use trial::Trial;
 
-use lutquant::Precision;
+use lutquant::{Context, Precision, wgpu};
 
 pub const PRECISIONS: [Precision; 2] = [Precision::Fast, Precision::Exact];
 
@@ -31,3 +35,14 @@ pub trait Wait<T>: Future<Output = Result<T, lutquant::Error>> + Sized {
 }
 
 impl<T, F: Future<Output = Result<T, lutquant::Error>>> Wait<T> for F {}
+
+/// Submits one pass, as an app does.
+pub fn submit_pass(gpu: &Context, record: impl FnOnce(&mut wgpu::ComputePass<'_>)) {
+    let mut encoder = gpu.device().create_command_encoder(&Default::default());
+    record(&mut encoder.begin_compute_pass(&Default::default()));
+    gpu.queue().submit([encoder.finish()]);
+}
+
+pub fn buffer_with(gpu: &Context, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    gpu.device().create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+}

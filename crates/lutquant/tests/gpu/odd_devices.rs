@@ -1,0 +1,109 @@
+//! What an unknown driver may do: refuse a shader, run another subgroup width, leave memory dirty, time out.
+
+use lutquant::{Context, Descriptor, Error, Format, Precision, wgpu};
+
+use crate::common::{Case, Device, Rounding, Wait, assert_works, upload_ones};
+
+#[test]
+fn the_subgroup_width_is_the_one_that_was_asked_for() {
+    let gpu = Device::Full.shared();
+    let width = gpu.device().features().contains(wgpu::Features::SUBGROUP).then(|| {
+        let body = "@compute @workgroup_size(64) fn main(@builtin(subgroup_size) width: u32) { result = width; }";
+        run_own_shader(gpu, body, 1)
+    });
+    assert!(width.is_none_or(|width| width.is_power_of_two() && (4..=128).contains(&width)), "{width:?}");
+    if let Ok(expected) = std::env::var("LUTQUANT_EXPECTED_SUBGROUP_WIDTH") {
+        assert_eq!(width, Some(expected.parse().unwrap()));
+    }
+}
+
+#[test]
+fn the_baseline_runs_where_a_fast_kernel_fails_to_compile() {
+    for n in [1, 8, 65] {
+        let case = Case::matmul(Format::Iq4Nl, &[5, 96], n);
+        let (usual, _) = case.on(Device::Full.shared()).check(Precision::Fast, None);
+        let gpu = Device::Full.open();
+        gpu.sabotage_shaders(match Rounding::of(usual) {
+            Rounding::Int8 => "dot4I8Packed",
+            Rounding::F16 => "enable f16",
+            Rounding::None => "subgroup_size",
+        });
+        let trial = case.on(&gpu);
+        assert_eq!(trial.check(Precision::Fast, None).0, trial.baseline(), "in place of {usual}");
+    }
+}
+
+#[test]
+fn a_baseline_that_fails_to_compile_is_an_error() {
+    let gpu = Device::Full.open();
+    gpu.sabotage_shaders("const CHUNKS = 7u;");
+    let error = gpu.matmul(&upload_ones(&gpu, &[1, 224])).prepare().refusal();
+    assert!(matches!(error, Error::Device { .. }), "{error}");
+    assert!(error.to_string().starts_with("the GPU device failed while compiling lutquant IQ4_NL"), "{error}");
+    assert_eq!(error.to_string().lines().count(), 1);
+    assert_works(&gpu);
+}
+
+/// IQ1's table has more entries than any workgroup has threads, and IQ4's has fewer than most.
+#[test]
+fn dirty_workgroup_memory_changes_nothing() {
+    for device in [Device::Full, Device::WebGpu] {
+        let gpu = device.open();
+        let words = gpu.device().limits().max_compute_workgroup_storage_size / 4;
+        let fill_with_nan = format!(
+            "var<workgroup> memory: array<u32, {words}>;
+            @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) thread: u32) {{
+                for (var word = thread; word < {words}u; word += 64u) {{ memory[word] = 0x7FC17FC1u; }}
+                workgroupBarrier();
+                result = memory[result % {words}u];
+            }}"
+        );
+        for (format, k) in [(Format::Iq1S, 768), (Format::Iq4Nl, 96)] {
+            for case in [1, 65].map(|n| Case::matmul(format, &[37, k], n)) {
+                let trial = case.on(&gpu);
+                for (precision, kernel, clean) in trial.check_variants() {
+                    assert_eq!(run_own_shader(&gpu, &fill_with_nan, 512), 0x7FC1_7FC1);
+                    assert!(trial.check(precision, Some(kernel)).1 == clean, "{kernel} for {case:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_product_long_enough_for_a_watchdog_comes_in_parts() {
+    let (gpu, [m, k, n]) = (Device::WebGpu.open(), [4096, 14336, 4096]);
+    let descriptor = Descriptor::new(Format::Iq1S, &[m, k]).unwrap();
+    let mut upload = gpu.begin_upload(&descriptor).wait();
+    upload.write(&vec![0; descriptor.size_in_bytes() as usize]).wait();
+    let op = gpu.matmul(&upload.finish().wait()).tuned_for(&[n]).columns_per_part(256).prepare().wait();
+    let [x, y] = [k, m].map(|length| gpu.create_zeroed_buffer(4 * (n * length) as u64).wait());
+    let call = op.bind(&x, &y, n).unwrap();
+    assert_eq!(call.parts().len(), 16);
+    assert_eq!(call.parts().iter().map(|part| part.dispatch_count()).sum::<usize>(), call.dispatch_count());
+    assert!(gpu.workspace_bytes() <= 4 * 257 * k as u64, "{}", gpu.workspace_bytes());
+}
+
+/// Runs a shader that may write the word `result`, and returns that.
+fn run_own_shader(gpu: &Context, body: &str, workgroups: u32) -> u32 {
+    let (device, result) = (gpu.device(), gpu.create_buffer(&[0u32]).wait());
+    let source = format!("@group(0) @binding(0) var<storage, read_write> result: u32;\n{body}");
+    let source = wgpu::ShaderSource::Wgsl(source.into());
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: None,
+        compilation_options: Default::default(),
+        cache: None,
+    });
+    let entries = &[wgpu::BindGroupEntry { binding: 0, resource: result.as_entire_binding() }];
+    let layout = &pipeline.get_bind_group_layout(0);
+    let group = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+    crate::common::submit_pass(gpu, |pass| {
+        pass.set_pipeline(&pipeline);
+        pass.set_bind_group(0, &group, &[]);
+        pass.dispatch_workgroups(workgroups, 1, 1);
+    });
+    gpu.read(&result).wait()[0]
+}

@@ -1,0 +1,140 @@
+//! Batches, experts and fusion, with operands anywhere in their buffers, on devices that force them into windows.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use lutquant::FloatType::{F16, F32};
+use lutquant::{Context, Format, Gate};
+use lutquant_testkit::for_all;
+use proptest::prelude::*;
+
+use crate::common::{Case, Device, Spacing, open_with};
+
+const FORMAT: Format = Format::Iq4Nl;
+const K: usize = 96;
+const COLUMNS: [Range<usize>; 3] = [1..2, 5..9, 65..90];
+
+/// Limits so low that small shapes have many parts and windows.
+static CRAMPED: LazyLock<[Context; 2]> = LazyLock::new(|| {
+    [
+        open_with(|limits| limits.max_storage_buffer_binding_size = 4 << 10),
+        open_with(|limits| limits.max_compute_workgroups_per_dimension = 5),
+    ]
+});
+
+#[test]
+fn plain_products() {
+    check_anywhere(&COLUMNS, any::<bool>(), |is_half, m, n| {
+        Case::matmul(FORMAT, &[m, K], n).types(if is_half { F16 } else { F32 }, F32)
+    });
+}
+
+#[test]
+fn rows_that_end_inside_a_chunk() {
+    check_anywhere(&COLUMNS, any::<bool>(), |is_half, m, n| {
+        Case::matmul(Format::F16, &[m, 77], n).types(if is_half { F16 } else { F32 }, F32)
+    });
+}
+
+#[test]
+fn batches_are_broadcast_as_in_ggml() {
+    let shapes = ([1..3usize, 1..3usize], [1..3usize, 1..3usize]);
+    check_anywhere(&COLUMNS, shapes, |([outer, inner], repeats), m, n| {
+        Case::matmul(FORMAT, &[outer, inner, m.div_ceil(2), K], n).batches([outer * repeats[0], inner * repeats[1]])
+    });
+}
+
+#[test]
+fn batches_with_a_scale_and_a_bias_each() {
+    check_anywhere(&COLUMNS[..2], Just(()), |(), m, n| {
+        Case::matmul(FORMAT, &[3, m, K], n).scales(&[0.25, -3.0, 1.0]).bias_per_matrix()
+    });
+}
+
+#[test]
+fn experts_at_any_subgroup_width() {
+    // Four of eight experts give each half of the tokens, and so reach the kernels of `COLUMNS`.
+    check_anywhere(&[1..3, 9..17, 130..150], any::<bool>(), |input_per_slot, m, tokens| {
+        Case::experts(FORMAT, &[8, m.div_ceil(2), K], tokens, 4).input_per_slot(input_per_slot)
+    });
+}
+
+#[test]
+fn any_number_of_experts_and_slots() {
+    let shapes = (1..12usize, 1..40usize, 1..30usize, 1..7usize, any::<[bool; 2]>());
+    for_all(12, (shapes, placements()), |((experts, m, tokens, slots, [input_per_slot, is_half]), place)| {
+        let case = Case::experts(FORMAT, &[experts, m, K], tokens, slots).input_per_slot(input_per_slot);
+        let case = place.apply(case.types(if is_half { F16 } else { F32 }, F32));
+        case.check(&CRAMPED[0]);
+    });
+}
+
+#[test]
+fn scale_bias_and_residual() {
+    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).scales(&[0.3]).bias().accumulate());
+}
+
+#[test]
+fn outputs_in_f16() {
+    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).types(F16, F16));
+}
+
+#[test]
+fn swiglu_at_any_subgroup_width() {
+    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[2 * m, K], n).gate(Gate::SwiGlu));
+}
+
+#[test]
+fn experts_with_everything_fused() {
+    check_anywhere(&[1..2, 5..9, 65..90], any::<bool>(), |is_shared, m, tokens| {
+        let case = Case::experts(FORMAT, &[3, 2 * m.div_ceil(2), K], tokens, 3).scales(&[0.5, 2.0, -1.0]);
+        let case = if is_shared { case.bias() } else { case.bias_per_matrix() };
+        case.gate(Gate::SwiGluGptOss).accumulate().types(F32, F16)
+    });
+}
+
+#[test]
+fn missing_experts_give_zeros_without_the_bias_in_gated_f16() {
+    check_anywhere(&COLUMNS[..2], Just(()), |(), m, tokens| {
+        Case::experts(FORMAT, &[2, 2 * m, K], tokens, 2).bias().gate(Gate::SwiGluGptOss).types(F32, F16)
+    });
+}
+
+/// Checks `case(options, m, n)` through every variant, for each range of `n`, on each kind of device.
+fn check_anywhere<Options: Strategy + Clone>(
+    columns: &[Range<usize>],
+    options: Options,
+    case: impl Fn(Options::Value, usize, usize) -> Case,
+) {
+    let devices = [Device::Full.shared(), Device::WebGpu.shared(), &CRAMPED[0], &CRAMPED[1]];
+    for columns in columns {
+        let turn = std::cell::Cell::new(0);
+        for_all(8, (options.clone(), 1..150usize, columns.clone(), placements()), |(options, m, n, place)| {
+            place.apply(case(options, m, n)).check_variants(devices[turn.replace(turn.get() + 1) % devices.len()]);
+        });
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Placement {
+    spacings: [Spacing; 3],
+    in_arena: bool,
+    columns_per_part: usize,
+    seed: u64,
+}
+
+impl Placement {
+    fn apply(&self, case: Case) -> Case {
+        case.spaced(self.spacings).in_arena(self.in_arena).columns_per_part(self.columns_per_part).seed(self.seed)
+    }
+}
+
+fn placements() -> impl Strategy<Value = Placement> {
+    // Multiples of 16 bytes let kernels read the caller's buffer directly.
+    let spacing = (0..70usize, 0..9usize, prop_oneof![Just(1), Just(4)])
+        .prop_map(|(offset, gap, unit)| Spacing { offset: offset * unit, gap: gap * unit });
+    let parts = prop_oneof![3 => Just(usize::MAX), 1 => 3..40usize];
+    (prop::array::uniform3(spacing), prop::bool::weighted(0.3), parts, any::<u64>()).prop_map(
+        |(spacings, in_arena, columns_per_part, seed)| Placement { spacings, in_arena, columns_per_part, seed },
+    )
+}
