@@ -5,10 +5,10 @@ use lutquant::{Context, Format, Matrix, Precision, reference};
 use lutquant_testkit::for_all;
 use proptest::prelude::any;
 
-use crate::common::{Case, Device, Wait};
+use crate::common::{Case, Device, Wait, sample};
 
-/// Each row length costs a compile of every kernel, so a format has one. Its range of columns adds to those that
-/// all formats have.
+/// Each row length costs a compile of every kernel, so a format has one. Its range of columns is the one that
+/// even a software adapter tries, beside a single column.
 macro_rules! families {
     ($($family:ident { $($test:ident: $format:ident, k = $k:literal, n in $columns:expr;)+ })+) => {
         $(mod $family {
@@ -27,47 +27,47 @@ macro_rules! families {
 
 families! {
     iq1 {
-        iq1_s: Iq1S, k = 768, n in 5..9;
+        iq1_s: Iq1S, k = 768, n in 65..129;
         iq1_m: Iq1M, k = 1280, n in 3..5;
     }
     iq2 {
-        iq2_xxs: Iq2Xxs, k = 256, n in 9..17;
-        iq2_xs_at_any_subgroup_width: Iq2Xs, k = 1280, n in 5..9;
+        iq2_xxs: Iq2Xxs, k = 256, n in 5..9;
+        iq2_xs_at_any_subgroup_width: Iq2Xs, k = 1280, n in 65..129;
         iq2_s: Iq2S, k = 768, n in 2..3;
     }
     iq3 {
-        iq3_xxs: Iq3Xxs, k = 2304, n in 3..5;
-        iq3_s: Iq3S, k = 768, n in 33..65;
+        iq3_xxs: Iq3Xxs, k = 2304, n in 2..3;
+        iq3_s: Iq3S, k = 768, n in 9..17;
     }
     iq4 {
-        iq4_nl: Iq4Nl, k = 224, n in 17..33;
+        iq4_nl: Iq4Nl, k = 224, n in 2..3;
         iq4_xs: Iq4Xs, k = 768, n in 5..9;
     }
     fp4 {
         mxfp4: Mxfp4, k = 2880, n in 2..3;
-        nvfp4: Nvfp4, k = 448, n in 5..9;
+        nvfp4: Nvfp4, k = 448, n in 65..129;
     }
     linear {
         q2_k: Q2K, k = 768, n in 2..3;
         q3_k: Q3K, k = 256, n in 2..3;
-        q4_k: Q4K, k = 1280, n in 5..9;
+        q4_k: Q4K, k = 1280, n in 65..129;
         q5_k: Q5K, k = 768, n in 2..3;
-        q6_k: Q6K, k = 768, n in 3..5;
+        q6_k: Q6K, k = 768, n in 2..3;
         q4_0: Q4_0, k = 96, n in 2..3;
         q4_1: Q4_1, k = 224, n in 2..3;
         q5_0: Q5_0, k = 160, n in 2..3;
         q5_1: Q5_1, k = 96, n in 2..3;
-        q8_0: Q8_0, k = 1056, n in 5..9;
-        f16: F16, k = 77, n in 3..5;
+        q8_0: Q8_0, k = 1056, n in 3..5;
+        f16: F16, k = 77, n in 9..17;
         bf16: Bf16, k = 300, n in 2..3;
-        f32: F32, k = 33, n in 5..9;
+        f32: F32, k = 33, n in 2..3;
     }
 }
 
 fn check_format(format: Format, k: usize, columns: std::ops::Range<usize>) {
     // A software device compiles on its queue's one thread, so formats do not share one.
     let gpu = Device::Full.open();
-    for columns in [1..2, columns, 65..129] {
+    for columns in sample(&[1..2, columns], &[2..3, 3..5, 5..9, 9..17, 33..65, 65..129]) {
         check_mean_error_and_same_bits(&gpu, format, k, columns.start);
         for_all(2, (1..140usize, columns, any::<u64>()), |(m, n, seed)| {
             Case::matmul(format, &[m, k], n).seed(seed).check_variants(&gpu);
@@ -102,7 +102,8 @@ fn check_every_table_entry(gpu: &Context, format: Format) {
     let matrix = Matrix::new(format, &[m, k], &blocks).unwrap();
     let identity: Vec<f32> = (0..k * k).map(|index| f32::from(index / k == index % k)).collect();
     let (x, y) = (gpu.create_buffer(&identity).wait(), gpu.create_buffer(&vec![f32::NAN; k * m]).wait());
-    let op = gpu.matmul(&gpu.upload(&matrix).wait()).precision(Precision::Exact).tuned_for(&[k]).prepare().wait();
+    let op = gpu.matmul(&gpu.upload(&matrix).wait()).precision(Precision::Exact).tuned_for(&[2]).max_columns(k);
+    let op = op.clone().kernel(op.kernels()[0]).prepare().wait();
     gpu.submit(&op.bind(&x, &y, k).unwrap()).wait();
     let transposed: Vec<f32> = gpu.read(&y).wait();
     for (index, weight) in reference::dequantize(&matrix, 0..m).unwrap().into_iter().enumerate() {

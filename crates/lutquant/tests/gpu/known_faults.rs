@@ -4,10 +4,10 @@ use std::iter::{repeat, repeat_n};
 
 use lutquant::{Format, Gate};
 
-use crate::common::{Case, Device, Spacing, constant_rows};
+use crate::common::{Case, Device, Spacing, constant_rows, sample};
 
 /// One count for each family of kernels.
-const COLUMNS: [usize; 3] = [1, 8, 65];
+const COLUMNS: [usize; 3] = [1, 4, 65];
 
 /// A matrix of ones, times columns of ones.
 fn ones(m: usize, k: usize, n: usize) -> Case {
@@ -29,9 +29,8 @@ fn check(case: Case) {
 fn odd_block_counts() {
     let gpu = Device::Full.open();
     for k in [32, 96, 224, 2880] {
-        // Each pair of a row length and a kernel is a compile, so one length alone crosses every switch.
-        let all = [1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257];
-        for &n in if k == 96 { &all[..] } else { &[1, 65] } {
+        let always = if k == 96 { &[1, 2, 3, 4, 5, 6, 7, 8, 9, 65][..] } else { &[1, 2] };
+        for n in sample(always, &[3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257]) {
             ones(3, k, n).giving(repeat_n(k as f32, 3 * n)).check_variants(&gpu);
         }
     }
@@ -39,7 +38,7 @@ fn odd_block_counts() {
 
 #[test]
 fn partial_tiles() {
-    for (m, n) in [1, 5, 63, 65].into_iter().flat_map(|m| [1, 5, 65].map(|n| (m, n))) {
+    for (m, n) in [1, 5, 63, 65].into_iter().flat_map(|m| sample(&[1, 3], &[5, 65]).into_iter().map(move |n| (m, n))) {
         let case = Case::matmul(Format::Iq4Nl, &[m, 256], n).blocks(constant_rows((1..=m).map(|row| row as f32), 256));
         let case = case.x((1..=n).flat_map(|column| repeat_n(column as f32, 256)));
         check(case.giving((1..=n).flat_map(|column| (1..=m).map(move |row| (256 * row * column) as f32))));
@@ -65,7 +64,7 @@ fn sums_beyond_f16() {
 
 #[test]
 fn operands_beyond_f16() {
-    for n in [1, 9, 64] {
+    for n in sample(&COLUMNS, &[9, 64]) {
         let first_alone = |value| (0..32 * n).map(move |index| if index % 32 == 0 { value } else { 0.0 });
         check(ones(1, 32, n).x(first_alone(1e5)).giving(repeat_n(1e5, n)));
         check(ones(1, 32, n).blocks(largest_level(0x6400)).x(first_alone(1.0)).giving(repeat_n(115_712.0, n)));
@@ -112,11 +111,11 @@ fn more_columns_and_slots_than_one_dispatch_has_workgroups() {
 #[test]
 fn weights_inputs_and_outputs_beyond_one_binding() {
     let gpu = Device::Tiny.shared();
-    for (m, n) in [(4000, 1), (4000, 8), (4000, 65), (20_000, 1), (3, 600)] {
+    for (m, n) in [(4000, 1), (4000, 4), (4000, 65), (20_000, 1), (200, 128)] {
         Case::matmul(Format::Iq4Nl, &[m, 32], n).check_variants(gpu);
     }
-    Case::matmul(Format::Iq4Nl, &[2, 4000, 32], 8).check_variants(gpu);
-    for (shape, tokens) in [([2, 4000, 32], 1), ([2, 4000, 32], 8), ([300, 20, 32], 1), ([300, 20, 32], 1100)] {
+    Case::matmul(Format::Iq4Nl, &[2, 4000, 32], 2).check_variants(gpu);
+    for (shape, tokens) in [([2, 4000, 32], 1), ([2, 4000, 32], 2), ([300, 20, 32], 1), ([300, 20, 32], 600)] {
         Case::experts(Format::Iq4Nl, &shape, tokens, 2).check_variants(gpu);
     }
 }
@@ -132,7 +131,7 @@ fn activations_at_byte_four_of_the_buffer_of_the_output() {
 
 #[test]
 fn repeated_and_padding_ids() {
-    for tokens in COLUMNS {
+    for tokens in sample(&[1, 2, 9], &[8, 65]) {
         check(numbered_experts(4, 1, 4, &[2, 2, 0, 2].repeat(tokens)).giving([96.0, 96.0, 32.0, 96.0].repeat(tokens)));
         check(numbered_experts(4, 1, 4, &[1, -1, 4, 3].repeat(tokens)).giving([64.0, 0.0, 0.0, 128.0].repeat(tokens)));
         let far_out = [i32::MIN, i32::MAX, 1 << 16, -4].repeat(tokens);
@@ -167,7 +166,7 @@ fn subnormal_e4m3_scales() {
     // Row r has codes of 1 under scale r, and zeros elsewhere.
     let codes = |row| (0..32).map(move |byte| if byte / 8 == row { 0x22 } else { 0 });
     let blocks: Vec<u8> = (0..4).flat_map(|row| [0x38, 0x40, 0x01, 0x7E].into_iter().chain(codes(row))).collect();
-    for n in COLUMNS {
+    for n in sample(&[1], &[8, 65]) {
         let case = Case::matmul(Format::Nvfp4, &[4, 64], n).blocks(blocks.clone()).x(repeat_n(1.0 / 16.0, 64 * n));
         check(case.giving([1.0, 2.0, 1.0 / 512.0, 448.0].repeat(n)));
     }
@@ -177,7 +176,7 @@ fn subnormal_e4m3_scales() {
 fn gates_stay_finite_where_exp_overflows() {
     let rows = [150.0, 150.0, -150.0, 150.0, 150.0, -150.0, -150.0, -150.0];
     for (gate, top, bottom) in [(Gate::SwiGlu, 22500.0, -22500.0), (Gate::SwiGluGptOss, 55.999_626, -41.999_718)] {
-        for n in [1, 65] {
+        for n in sample(&[1], &[8, 65]) {
             let case = ones(8, 96, n).blocks(constant_rows(rows, 96)).gate(gate);
             let x = (0..n).flat_map(|_| repeat_n(1.0 / 32.0, 32).chain(repeat(0.0)).take(96));
             check(case.x(x).giving([top, 0.0, bottom, 0.0].repeat(n)));

@@ -2,7 +2,7 @@
 
 use lutquant::{Context, Descriptor, Error, Format, Precision, wgpu};
 
-use crate::common::{Case, Device, Rounding, Wait, assert_works, upload_ones};
+use crate::common::{Case, Device, Rounding, Wait, assert_works, submit_pass, upload_ones};
 
 #[test]
 fn the_subgroup_width_is_the_one_that_was_asked_for() {
@@ -100,7 +100,7 @@ fn run_own_shader(gpu: &Context, body: &str, workgroups: u32) -> u32 {
     let entries = &[wgpu::BindGroupEntry { binding: 0, resource: result.as_entire_binding() }];
     let layout = &pipeline.get_bind_group_layout(0);
     let group = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
-    crate::common::submit_pass(gpu, |pass| {
+    submit_pass(gpu, |pass| {
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &group, &[]);
         pass.dispatch_workgroups(workgroups, 1, 1);

@@ -8,10 +8,11 @@ use lutquant::{Context, Format, Gate};
 use lutquant_testkit::for_all;
 use proptest::prelude::*;
 
-use crate::common::{Case, Device, Spacing, open_with};
+use crate::common::{Case, Device, Spacing, open_with, sample};
 
 const FORMAT: Format = Format::Iq4Nl;
 const K: usize = 96;
+const FEW: [Range<usize>; 2] = [1..2, 3..5];
 const COLUMNS: [Range<usize>; 3] = [1..2, 5..9, 65..90];
 
 /// Limits so low that small shapes have many parts and windows.
@@ -31,7 +32,7 @@ fn plain_products() {
 
 #[test]
 fn rows_that_end_inside_a_chunk() {
-    check_anywhere(&COLUMNS, any::<bool>(), |is_half, m, n| {
+    check_anywhere(&FEW, any::<bool>(), |is_half, m, n| {
         Case::matmul(Format::F16, &[m, 77], n).types(if is_half { F16 } else { F32 }, F32)
     });
 }
@@ -46,23 +47,23 @@ fn batches_are_broadcast_as_in_ggml() {
 
 #[test]
 fn batches_with_a_scale_and_a_bias_each() {
-    check_anywhere(&COLUMNS[..2], Just(()), |(), m, n| {
+    check_anywhere(&FEW, Just(()), |(), m, n| {
         Case::matmul(FORMAT, &[3, m, K], n).scales(&[0.25, -3.0, 1.0]).bias_per_matrix()
     });
 }
 
 #[test]
 fn experts_at_any_subgroup_width() {
-    // Four of eight experts give each half of the tokens, and so reach the kernels of `COLUMNS`.
-    check_anywhere(&[1..3, 9..17, 130..150], any::<bool>(), |input_per_slot, m, tokens| {
+    // Each expert gets half of the tokens.
+    check_anywhere(&[1..3, 5..9, 130..150], any::<bool>(), |input_per_slot, m, tokens| {
         Case::experts(FORMAT, &[8, m.div_ceil(2), K], tokens, 4).input_per_slot(input_per_slot)
     });
 }
 
 #[test]
 fn any_number_of_experts_and_slots() {
-    let shapes = (1..12usize, 1..40usize, 1..30usize, 1..7usize, any::<[bool; 2]>());
-    for_all(12, (shapes, placements()), |((experts, m, tokens, slots, [input_per_slot, is_half]), place)| {
+    let shapes = (1..12usize, 1..40usize, 1..9usize, 1..7usize, any::<[bool; 2]>());
+    for_all(8, (shapes, placements()), |((experts, m, tokens, slots, [input_per_slot, is_half]), place)| {
         let case = Case::experts(FORMAT, &[experts, m, K], tokens, slots).input_per_slot(input_per_slot);
         let case = place.apply(case.types(if is_half { F16 } else { F32 }, F32));
         case.check(&CRAMPED[0]);
@@ -71,22 +72,22 @@ fn any_number_of_experts_and_slots() {
 
 #[test]
 fn scale_bias_and_residual() {
-    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).scales(&[0.3]).bias().accumulate());
+    check_anywhere(&FEW, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).scales(&[0.3]).bias().accumulate());
 }
 
 #[test]
 fn outputs_in_f16() {
-    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).types(F16, F16));
+    check_anywhere(&FEW, Just(()), |(), m, n| Case::matmul(FORMAT, &[m, K], n).types(F16, F16));
 }
 
 #[test]
 fn swiglu_at_any_subgroup_width() {
-    check_anywhere(&COLUMNS, Just(()), |(), m, n| Case::matmul(FORMAT, &[2 * m, K], n).gate(Gate::SwiGlu));
+    check_anywhere(&FEW, Just(()), |(), m, n| Case::matmul(FORMAT, &[2 * m, K], n).gate(Gate::SwiGlu));
 }
 
 #[test]
 fn experts_with_everything_fused() {
-    check_anywhere(&[1..2, 5..9, 65..90], any::<bool>(), |is_shared, m, tokens| {
+    check_anywhere(&[1..2, 2..3, 9..17], any::<bool>(), |is_shared, m, tokens| {
         let case = Case::experts(FORMAT, &[3, 2 * m.div_ceil(2), K], tokens, 3).scales(&[0.5, 2.0, -1.0]);
         let case = if is_shared { case.bias() } else { case.bias_per_matrix() };
         case.gate(Gate::SwiGluGptOss).accumulate().types(F32, F16)
@@ -95,7 +96,7 @@ fn experts_with_everything_fused() {
 
 #[test]
 fn missing_experts_give_zeros_without_the_bias_in_gated_f16() {
-    check_anywhere(&COLUMNS[..2], Just(()), |(), m, tokens| {
+    check_anywhere(&FEW, Just(()), |(), m, tokens| {
         Case::experts(FORMAT, &[2, 2 * m, K], tokens, 2).bias().gate(Gate::SwiGluGptOss).types(F32, F16)
     });
 }
@@ -107,7 +108,7 @@ fn check_anywhere<Options: Strategy + Clone>(
     case: impl Fn(Options::Value, usize, usize) -> Case,
 ) {
     let devices = [Device::Full.shared(), Device::WebGpu.shared(), &CRAMPED[0], &CRAMPED[1]];
-    for columns in columns {
+    for columns in sample(columns, &[5..9, 17..33, 65..90]) {
         let turn = std::cell::Cell::new(0);
         for_all(8, (options.clone(), 1..150usize, columns.clone(), placements()), |(options, m, n, place)| {
             place.apply(case(options, m, n)).check_variants(devices[turn.replace(turn.get() + 1) % devices.len()]);

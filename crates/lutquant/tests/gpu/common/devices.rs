@@ -63,6 +63,17 @@ pub fn adapter() -> &'static (wgpu::Instance, wgpu::Adapter) {
     ADAPTER.as_ref().unwrap_or_else(|error| panic!("no adapter; `cargo xtask test` can fetch a software one: {error}"))
 }
 
+/// A software adapter takes seconds to compile each kernel for many columns, so there only a sample of the tests use
+/// those. A GPU runs them all, and so does `LUTQUANT_THOROUGH=1`.
+fn is_thorough() -> bool {
+    adapter().1.get_info().device_type != wgpu::DeviceType::Cpu || std::env::var_os("LUTQUANT_THOROUGH").is_some()
+}
+
+/// `always`, and then `further` if the run [is thorough](is_thorough).
+pub fn sample<T: Clone>(always: &[T], further: &[T]) -> Vec<T> {
+    [always, if is_thorough() { further } else { &[] }].concat()
+}
+
 fn experimental() -> wgpu::ExperimentalFeatures {
     // SAFETY: the token admits that wgpu's cooperative matrices may have faults, which these tests are there to find.
     unsafe { wgpu::ExperimentalFeatures::enabled() }

@@ -8,7 +8,7 @@ mod ones;
 mod trial;
 
 pub use case::Case;
-pub use devices::{Device, adapter, open_with};
+pub use devices::{Device, adapter, open_with, sample};
 pub use expected::{Expected, Rounding};
 pub use guarded::{Columns, Guarded, Spacing, place_together};
 pub use ones::{assert_near, assert_works, constant_rows, upload_ones};
