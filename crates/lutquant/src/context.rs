@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::device::{DeviceTraits, Pipelines, Workspace, lock};
 use crate::error::Result;
+use crate::tune::Choices;
 use crate::{Capabilities, Error, Format};
 
 /// lutquant's state on one device: its pipelines, lookup tables and scratch memory.
@@ -19,6 +20,7 @@ pub(crate) struct State {
     pub pipelines: Pipelines,
     pub workspace: Workspace,
     pub tables: Mutex<HashMap<Format, wgpu::Buffer>>,
+    pub choices: Mutex<Choices>,
     /// The self-test may take features away.
     pub traits: Mutex<DeviceTraits>,
 }
@@ -33,6 +35,7 @@ impl Context {
             pipelines: Pipelines::default(),
             workspace: Workspace::default(),
             tables: Mutex::default(),
+            choices: Mutex::default(),
             traits: Mutex::new(DeviceTraits::of(device, capabilities)),
         }))
     }

@@ -72,9 +72,11 @@ mod product;
 pub mod reference;
 mod request;
 mod rows;
+mod self_test;
 mod ssm;
 #[doc(hidden)]
 pub mod synthetic;
+mod tune;
 mod view;
 mod weights;
 
@@ -89,9 +91,11 @@ pub use numbers::{FloatType, Precision};
 pub use product::{Experts, Gate, Kernel, Matmul, ProductBuilder};
 pub use request::DeviceRequest;
 pub use rows::{Dequantize, GetRows, RowsBuilder};
+pub use self_test::SelfTest;
 pub use ssm::{
     ConvBuilder, ConvInputs, ConvShape, ScanBuilder, ScanInputs, ScanKernel, ScanShape, Sequences, SsmConv, SsmScan,
 };
+pub use tune::{Profile, Tuned, Tuner};
 pub use view::View;
 pub use weights::{AsMatrix, Descriptor, Matrix, Upload, Weights};
 

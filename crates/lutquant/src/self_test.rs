@@ -43,7 +43,9 @@ impl Context {
     pub async fn self_test(&self, formats: &[Format]) -> Result<SelfTest> {
         let mut test = SelfTest::default();
         let mut wrong = Vec::new();
-        for (kernel, format, is_right) in prepare_all(formats.iter().map(|&format| self.test_format(format))).await?.concat() {
+        for (kernel, format, is_right) in
+            prepare_all(formats.iter().map(|&format| self.test_format(format))).await?.concat()
+        {
             test.kernels += 1;
             if !is_right {
                 test.failures.push(format!("{format} {}", kernel.name()));
@@ -68,7 +70,9 @@ impl Context {
             self.matmul(&weights).tuned_for(&[columns]).kernels().into_iter().map(move |kernel| (kernel, columns))
         });
         let cases: Vec<_> = cases.collect();
-        let verdicts = prepare_all(cases.iter().map(|&(kernel, columns)| self.is_right(&matrix, &weights, kernel, columns))).await?;
+        let verdicts =
+            prepare_all(cases.iter().map(|&(kernel, columns)| self.is_right(&matrix, &weights, kernel, columns)))
+                .await?;
         Ok(cases.into_iter().zip(verdicts).map(|((kernel, _), is_right)| (kernel, format, is_right)).collect())
     }
 
@@ -88,12 +92,14 @@ impl Context {
 /// Takes away the features that the wrong kernels point to, and names them.
 fn demote(traits: &mut DeviceTraits, wrong: &[Needs]) -> Vec<&'static str> {
     let blames_dots = wrong.contains(&Needs::PackedDots);
-    let blames_subgroups = wrong.contains(&Needs::Subgroups) || wrong.contains(&Needs::SubgroupsAndPackedDots) && !blames_dots;
+    let blames_subgroups =
+        wrong.contains(&Needs::Subgroups) || wrong.contains(&Needs::SubgroupsAndPackedDots) && !blames_dots;
     let blames_matrices = wrong.contains(&Needs::CooperativeMatrices);
     traits.packed_dots &= !blames_dots;
     traits.subgroups &= !blames_subgroups;
     traits.cooperative_side = traits.cooperative_side.filter(|_| !blames_matrices);
-    let blamed = [(blames_subgroups, "subgroups"), (blames_dots, "packed dots"), (blames_matrices, "cooperative matrices")];
+    let blamed =
+        [(blames_subgroups, "subgroups"), (blames_dots, "packed dots"), (blames_matrices, "cooperative matrices")];
     blamed.into_iter().filter_map(|(is_blamed, name)| is_blamed.then_some(name)).collect()
 }
 

@@ -1,6 +1,8 @@
 // Takes the finished fragments of cooperative.wgsl to the output, adding up splits and undoing the normalisation.
 
 const FRAGMENT = SIDE * SIDE;
+// Of the output, in one turn.
+const ELEMENTS = STORING / SPLITS * FRAGMENT;
 
 const_assert STORING % SPLITS == 0u;
 
@@ -10,12 +12,23 @@ var<workgroup> finished: array<f32, STORING * FRAGMENT>;
 // `finished` holds fragment number `fragment` of the subgroups from `first_place` on.
 fn store_finished(job: Job, first_row: u32, first_place: u32, fragment: u32, thread: u32) {
     let within = vec2(fragment % ROW_FRAGMENTS, fragment / ROW_FRAGMENTS) * SIDE;
+    var positions: array<vec2<u32>, FINISHED_WORDS>;
+    var totals: array<vec4<f32>, FINISHED_WORDS>;
     for (var word = 0u; word < FINISHED_WORDS; word++) { // unroll
-        let element = (word * THREADS + thread) * ROWS_PER_WORD;
-        let place = element / FRAGMENT;
-        if place < STORING / SPLITS {
-            let position = corner_of(first_place + place) + within + vec2(element % SIDE, element % FRAGMENT / SIDE);
-            store(job, position.y, first_row + position.x, totals_at(place, element % FRAGMENT, position));
+        let element = (word * THREADS + thread) * ROWS_PER_WORD % ELEMENTS;
+        positions[word] = corner_of(first_place + element / FRAGMENT) + within + vec2(element % SIDE, element % FRAGMENT / SIDE);
+        totals[word] = totals_at(element / FRAGMENT, element % FRAGMENT, positions[word]);
+    }
+    // Without a branch for each word, their latencies overlap.
+    if FINISHED_WORDS * THREADS * ROWS_PER_WORD == ELEMENTS && job.count == COLUMNS && first_row + ROWS <= product.rows {
+        for (var word = 0u; word < FINISHED_WORDS; word++) { // unroll
+            store_inside(job, positions[word].y, first_row + positions[word].x, totals[word]);
+        }
+        return;
+    }
+    for (var word = 0u; word < FINISHED_WORDS; word++) { // unroll
+        if (word * THREADS + thread) * ROWS_PER_WORD < ELEMENTS {
+            store(job, positions[word].y, first_row + positions[word].x, totals[word]);
         }
     }
 }

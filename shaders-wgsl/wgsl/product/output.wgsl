@@ -10,9 +10,12 @@ const WORDS_PER_COLUMN = ROWS / ROWS_PER_WORD;
 
 // `sums` are those of the job's matrix from `row` on. Anything outside the job or the matrix is dropped.
 fn store(job: Job, column: u32, row: u32, sums: vec4<f32>) {
-    if column >= job.count || row >= product.rows {
-        return;
+    if column < job.count && row < product.rows {
+        store_inside(job, column, row, sums);
     }
+}
+
+fn store_inside(job: Job, column: u32, row: u32, sums: vec4<f32>) {
     var values = sums;
     if HAS_ROW_TERMS {
         for (var i = 0u; i < ROWS_PER_WORD; i++) { // unroll

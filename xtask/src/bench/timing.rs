@@ -21,10 +21,11 @@ pub struct Time {
 pub fn time(gpu: &Context, steps: usize, record: impl Fn(&mut wgpu::ComputePass<'_>, usize)) -> Result<Time> {
     let wall_us = median_us(steps, || {
         // The GPU starts on a short first submission while we record longer ones, as with ggml.
-        let (mut start, mut length) = (0, 4);
+        let mut start = 0;
         while start < steps {
-            submit(gpu, start..steps.min(start + length), &record, None);
-            (start, length) = (start + length, (length + length / 2).min(64));
+            let end = steps.min(2 * start + 8);
+            submit(gpu, start..end, &record, None);
+            start = end;
         }
         gpu.device().poll(wgpu::PollType::wait_indefinitely())?;
         Ok(())

@@ -10,6 +10,8 @@ use crate::print;
 
 /// The choice of kernel depends on the product, so it is shown for a typical one.
 const FORMAT: Format = Format::Iq4Nl;
+/// A table of each entry size, and a format with offsets.
+const TESTED: [Format; 3] = [Format::Iq2Xs, Format::Iq4Nl, Format::Q4K];
 const SIDE: usize = 4096;
 const COLUMNS: [usize; 3] = [1, 8, 512];
 
@@ -31,6 +33,7 @@ struct Device {
     binding_bytes: u64,
     workgroup_bytes: u32,
     workgroup_threads: u32,
+    self_test: String,
     kernels: Vec<Choice>,
 }
 
@@ -66,6 +69,7 @@ pub async fn run(options: &Options) -> Result<()> {
 impl Device {
     async fn open(instance: &wgpu::Instance, adapter: &wgpu::Adapter, options: &Options) -> Result<Self> {
         let gpu = options.device_request().open_on(instance, adapter).await?;
+        let self_test = gpu.self_test(&TESTED).await?.to_string();
         let zeros = vec![0; SIDE * SIDE / FORMAT.block_weights() * FORMAT.block_bytes()];
         let weights = gpu.upload(&Matrix::new(FORMAT, &[SIDE, SIDE], &zeros)?).await?;
         let op = gpu.matmul(&weights).tuned_for(&COLUMNS).precision(options.precision()).prepare().await?;
@@ -83,6 +87,7 @@ impl Device {
             binding_bytes: limits.max_storage_buffer_binding_size,
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup,
+            self_test,
             kernels: COLUMNS.map(|columns| Choice { columns, kernel: op.kernel(columns).to_string() }).into(),
         })
     }
@@ -100,6 +105,7 @@ impl Adapter {
         let (binding, memory) = (HumanBytes(device.binding_bytes), HumanBytes(device.workgroup_bytes.into()));
         let threads = device.workgroup_threads;
         print::line(format!("  limits: {binding} a binding; {memory} and {threads} threads a workgroup"))?;
+        print::line(format!("  self-test: {}", device.self_test))?;
         print::line(format!("  kernels for {SIDE} x {SIDE} {FORMAT}:"))?;
         device
             .kernels

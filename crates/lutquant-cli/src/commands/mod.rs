@@ -5,6 +5,7 @@ mod dequantize;
 mod devices;
 mod inspect;
 mod matmul;
+mod tune;
 
 use anyhow::Result;
 use lutquant::files::{Model, Tensor};
@@ -24,6 +25,8 @@ pub enum Command {
     Dequantize(dequantize::Arguments),
     /// Multiply an array by a tensor
     Matmul(matmul::Arguments),
+    /// Find the fastest kernels for a model's shapes on this GPU
+    Tune(tune::Arguments),
 }
 
 impl Command {
@@ -33,6 +36,7 @@ impl Command {
             Self::Inspect(arguments) => inspect::run(arguments, options),
             Self::Devices => devices::run(options).await,
             Self::Dequantize(arguments) => dequantize::run(arguments, options).await,
+            Self::Tune(arguments) => tune::run(arguments, options).await,
             Self::Matmul(arguments) => matmul::run(arguments, options).await,
         }
     }

@@ -101,7 +101,8 @@ impl Line {
 
     fn print(&self) -> Result<()> {
         let Self { format, columns, default_us, speedup, default_kernel, kernel, .. } = self;
-        let note = if kernel == default_kernel { "the default".into() } else { format!("in place of {default_kernel}") };
+        let note =
+            if kernel == default_kernel { "the default".into() } else { format!("in place of {default_kernel}") };
         let shape = print::shape(&self.shape);
         print::line(format!("{format:8} {shape:>14} {columns:5} {default_us:11.1} {speedup:9.2}  {kernel} ({note})"))
     }

@@ -25,8 +25,8 @@ pub(crate) struct Pipelines {
     built: Mutex<HashMap<Shader, Shared<BoxFuture<Result<Pipeline>>>>>,
     layouts: Mutex<HashMap<&'static [Binding], wgpu::BindGroupLayout>>,
     pub cache: Mutex<Option<wgpu::PipelineCache>>,
-    /// Shaders that hold this text are made to fail, which is how tests reach the fallback.
-    pub sabotaged: Mutex<Option<&'static str>>,
+    /// A text to replace in every shader, which is how tests stand in for a faulty driver.
+    pub corruption: Mutex<Option<(&'static str, &'static str)>>,
 }
 
 impl Pipelines {
@@ -44,7 +44,13 @@ impl Context {
     /// Makes every shader whose source holds `text` fail to compile.
     #[doc(hidden)]
     pub fn sabotage_shaders(&self, text: &'static str) {
-        *lock(&self.0.pipelines.sabotaged) = Some(text);
+        self.corrupt_shaders(text, "@");
+    }
+
+    /// Replaces `right` with `wrong` in every shader that is compiled from now on.
+    #[doc(hidden)]
+    pub fn corrupt_shaders(&self, right: &'static str, wrong: &'static str) {
+        *lock(&self.0.pipelines.corruption) = Some((right, wrong));
     }
 
     /// Compiling starts at once, in the background, so ask for all that an op needs before awaiting any.
@@ -126,8 +132,9 @@ impl Context {
     fn create_module(&self, shader: &Shader) -> wgpu::ShaderModule {
         let is_browser = cfg!(target_family = "wasm");
         let mut source = shader.source(if is_browser { Compiler::Browser } else { Compiler::Naga });
-        if lock(&self.0.pipelines.sabotaged).is_some_and(|text| source.contains(text)) {
-            source += "const_assert false;";
+        let corruption = *lock(&self.0.pipelines.corruption);
+        if let Some((right, wrong)) = corruption {
+            source = source.replace(right, wrong);
         }
         let descriptor = wgpu::ShaderModuleDescriptor {
             label: Some(&shader.label),
@@ -135,8 +142,8 @@ impl Context {
         };
         // Loop guards stop drivers from unrolling, which can double a kernel's time.
         let checks = wgpu::ShaderRuntimeChecks {
-            force_loop_bounding: false,
-            bounds_checks: !shader.stays_in_bounds,
+            force_loop_bounding: corruption.is_some(),
+            bounds_checks: !shader.stays_in_bounds || corruption.is_some(),
             ..wgpu::ShaderRuntimeChecks::checked()
         };
         // SAFETY: without loop guards, every loop must end. Ours count up by a positive step to a constant, or to a

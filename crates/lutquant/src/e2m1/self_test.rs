@@ -6,7 +6,6 @@ use crate::{Context, Error, FloatType, reference};
 
 impl Context {
     /// The E2M1 kernels, other than the baseline, that do not compile here or convert some byte wrongly.
-    #[allow(dead_code, reason = "for the self-test")]
     pub(crate) async fn wrong_e2m1_kernels(&self) -> Result<Vec<E2m1Kernel>> {
         let mut wrong = Vec::new();
         for kernel in self.convert_e2m1().kernels().into_iter().filter(|kernel| kernel.0 != BASELINE) {

@@ -143,6 +143,19 @@ impl<'a, Op> ProductBuilder<'a, Op> {
         }
         kernels
     }
+
+    /// The weights, and for experts the slots of a token.
+    pub(crate) fn subject(&self) -> (&Weights, Option<usize>) {
+        (&self.options.weights, self.options.slots)
+    }
+
+    /// Each problem that would get a kernel, with the most columns, or tokens, that it would serve.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = (usize, Problem)> {
+        self.options
+            .rungs()
+            .into_iter()
+            .map(|(reach, problem)| (reach.min(self.options.most_columns()).max(1), problem))
+    }
 }
 
 impl Options<'_> {

@@ -21,9 +21,11 @@ pub(crate) const RUNGS: [u32; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 const WAVE: u32 = 128;
 
 /// Cooperative workgroups of eight subgroups: their groups, their fragments and their depth. The rest are splits.
-const COOPERATIVE_SHAPES: [([u32; 2], [u32; 2], u32); 6] = [
+const COOPERATIVE_SHAPES: [([u32; 2], [u32; 2], u32); 8] = [
     ([2, 2], [4, 4], 2),
     ([2, 1], [4, 4], 2),
+    ([4, 1], [2, 2], 2),
+    ([4, 1], [2, 1], 2),
     ([2, 1], [2, 4], 4),
     ([2, 1], [2, 2], 4),
     ([1, 2], [2, 1], 8),
@@ -57,7 +59,8 @@ impl Problem {
 
     /// The kernel that needs nothing optional.
     pub fn baseline(&self, traits: &DeviceTraits) -> Kernel {
-        let least = Tiled { dots: Dots::Floats, subgroups: false, columns: 1, tiles: 1, slices: 8, depth: 1, table_copies: 1 };
+        let least =
+            Tiled { dots: Dots::Floats, subgroups: false, columns: 1, tiles: 1, slices: 8, depth: 1, table_copies: 1 };
         self.tiled(Dots::Floats, false, &traits.without_options()).unwrap_or(Kernel(Geometry::Tiled(least)))
     }
 
@@ -76,7 +79,8 @@ impl Problem {
     /// Every cooperative kernel that the device can run.
     pub fn cooperative_kernels(&self, traits: &DeviceTraits) -> impl Iterator<Item = Kernel> {
         COOPERATIVE_SHAPES.into_iter().filter_map(move |(groups, fragments, depth)| {
-            let (side, width, splits) = (traits.cooperative_side?, traits.subgroup_widths[1], 8 / (groups[0] * groups[1]));
+            let (side, width, splits) =
+                (traits.cooperative_side?, traits.subgroup_widths[1], 8 / (groups[0] * groups[1]));
             [8, 4].into_iter().find_map(|storing| {
                 let geometry = Cooperative { side, width, groups, fragments, depth, splits, storing, table_copies: 1 };
                 self.with_table(Geometry::Cooperative(geometry), traits.workgroup_bytes, traits)
@@ -120,14 +124,17 @@ impl Problem {
 
     /// Whole waves of large workgroups, which stage the table and the activations once for each multiprocessor.
     fn wide(&self, tiled: Tiled) -> Tiled {
-        let most_threads = if tiled.columns <= 2 && tiled.dots != Dots::Floats || tiled.columns == 1 { 1024 } else { 512 };
+        let most_threads =
+            if tiled.columns <= 2 && tiled.dots != Dots::Floats || tiled.columns == 1 { 1024 } else { 512 };
         let (matrix_tiles, chunks) = (self.matrix_rows.div_ceil(TILE_ROWS as u32), self.rows.chunks);
         let all_tiles = u64::from(matrix_tiles) * self.jobs(tiled.columns);
         let waves = all_tiles.div_ceil((WAVE * most_threads / (8 * LANES)).into());
         let tiles = (all_tiles.div_ceil(waves * u64::from(WAVE)) as u32).min(matrix_tiles);
         let steps = chunks.div_ceil(most_threads / (tiles * LANES) / 8 * 8);
         // Loading a whole row at once needs more registers than a second scale leaves.
-        let has_room = tiled.columns == 1 && tiled.dots != Dots::Floats && (self.rows.decoder.values == Values::ONE_SCALE || self.rows.decoder.table.is_none());
+        let has_room = tiled.columns == 1
+            && tiled.dots != Dots::Floats
+            && (self.rows.decoder.values == Values::ONE_SCALE || self.rows.decoder.table.is_none());
         let depth = if has_room && steps <= 4 { steps } else { 1 };
         Tiled { tiles, slices: chunks.div_ceil(steps).next_multiple_of(8), depth, ..tiled }
     }
@@ -147,7 +154,11 @@ impl Problem {
     /// The kernel with as many copies of the table as the memory banks can use, within `table_bytes`, if any fits.
     fn with_table(&self, geometry: Geometry, table_bytes: u32, traits: &DeviceTraits) -> Option<Kernel> {
         let banks = self.rows.decoder.table.map_or(1, |table| 32 / table.entry_words);
-        let copies = [32, 16, 8, 4, 2, 1].into_iter().filter(|&copies| copies <= banks && self.rows.table_bytes(copies) <= table_bytes);
-        copies.map(|copies| Kernel(geometry).with_table_copies(copies)).find(|kernel| kernel.fits(&self.rows, self.precision, traits))
+        let copies = [32, 16, 8, 4, 2, 1]
+            .into_iter()
+            .filter(|&copies| copies <= banks && self.rows.table_bytes(copies) <= table_bytes);
+        copies
+            .map(|copies| Kernel(geometry).with_table_copies(copies))
+            .find(|kernel| kernel.fits(&self.rows, self.precision, traits))
     }
 }

@@ -54,8 +54,10 @@ impl Kernel {
     #[doc(hidden)]
     pub fn parse(text: &str) -> Option<Self> {
         let (name, numbers) = text.split_once(':')?;
-        let numbers: Vec<u32> =
-            numbers.split('.').map(|number| number.parse().ok().filter(|&number| number <= 256)).collect::<Option<_>>()?;
+        let numbers: Vec<u32> = numbers
+            .split('.')
+            .map(|number| number.parse().ok().filter(|&number| number <= 256))
+            .collect::<Option<_>>()?;
         // Only the last, the table's copies, may be zero.
         if numbers.iter().rev().skip(1).any(|&number| number == 0) {
             return None;

@@ -11,6 +11,7 @@ mod prepared;
 pub use builder::{Gate, ProductBuilder};
 pub(crate) use choose::{Problem, RUNGS};
 pub use experts::Experts;
+pub(crate) use kernel::Geometry;
 pub use kernel::Kernel;
 pub use matmul::Matmul;
 pub(crate) use matmul::repeats;

@@ -85,7 +85,8 @@ impl Options<'_> {
             }
             return self.rung_of(kernel, reach).await;
         }
-        match self.rung_of(problem.best(&traits), reach).await {
+        let kernel = self.context.tuned_kernel(&problem).unwrap_or_else(|| problem.best(&traits));
+        match self.rung_of(kernel, reach).await {
             Err(Error::Device { .. }) => self.rung_of(problem.baseline(&traits), reach).await,
             other => other,
         }

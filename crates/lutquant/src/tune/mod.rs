@@ -74,7 +74,8 @@ impl Tuner {
     /// a model's ops: those of one shape are tuned together.
     pub fn op<Op>(mut self, op: &ProductBuilder<'_, Op>) -> Self {
         let (weights, slots) = op.subject();
-        for (columns, problem) in op.problems().filter(|_| weights.descriptor().size_in_bytes() > 0 && slots != Some(0)) {
+        for (columns, problem) in op.problems().filter(|_| weights.descriptor().size_in_bytes() > 0 && slots != Some(0))
+        {
             let is_same = |subject: &&mut Subject| Key::of(&subject.problem) == Key::of(&problem);
             match self.subjects.iter_mut().find(is_same) {
                 Some(subject) if subject.weights[0].descriptor().shape() != weights.descriptor().shape() => {}
@@ -96,7 +97,8 @@ impl Tuner {
     pub async fn run(mut self) -> Result<Profile> {
         let start = Instant::now();
         let has_time = || start.elapsed() < self.budget;
-        self.subjects.sort_by_key(|subject| std::cmp::Reverse(subject.weights.iter().map(Weights::gpu_bytes).sum::<u64>()));
+        self.subjects
+            .sort_by_key(|subject| std::cmp::Reverse(subject.weights.iter().map(Weights::gpu_bytes).sum::<u64>()));
         let mut searches = Vec::new();
         for subject in self.subjects {
             searches.push(Search::new(&self.context, subject).await?);
@@ -138,7 +140,8 @@ impl Search {
 
     /// Lets the next batch challenge the best kernel so far.
     async fn advance(&mut self, has_time: &(impl Fn() -> bool + Sync)) -> Result<()> {
-        let batch: Vec<Kernel> = self.waiting.drain(..if has_time() { BATCH.min(self.waiting.len()) } else { 0 }).collect();
+        let batch: Vec<Kernel> =
+            self.waiting.drain(..if has_time() { BATCH.min(self.waiting.len()) } else { 0 }).collect();
         let entrants = crate::prepare_all(batch.iter().map(|&kernel| self.trial.prepare(kernel))).await?;
         for (kernel, calls) in batch.into_iter().zip(entrants) {
             let Some(calls) = calls.filter(|_| has_time()) else { continue };

@@ -30,8 +30,18 @@ pub(super) fn of(kernel: Kernel) -> Vec<Kernel> {
         Geometry::Cooperative(cooperative) => {
             let Cooperative { groups: [down, across], fragments: [rows, columns], splits, .. } = cooperative;
             let unsplit = [
-                Cooperative { groups: [2 * down, across], fragments: [half(rows), columns], splits: half(splits), ..cooperative },
-                Cooperative { groups: [down, 2 * across], fragments: [rows, half(columns)], splits: half(splits), ..cooperative },
+                Cooperative {
+                    groups: [2 * down, across],
+                    fragments: [half(rows), columns],
+                    splits: half(splits),
+                    ..cooperative
+                },
+                Cooperative {
+                    groups: [down, 2 * across],
+                    fragments: [rows, half(columns)],
+                    splits: half(splits),
+                    ..cooperative
+                },
                 Cooperative { splits: half(splits), storing: half(cooperative.storing), ..cooperative },
             ];
             (unsplit.map(Geometry::Cooperative).into(), cooperative.table_copies)

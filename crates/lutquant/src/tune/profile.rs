@@ -130,7 +130,8 @@ impl Key {
 }
 
 fn parse_choice(line: &str) -> Option<(Key, Kernel)> {
-    let [format, matrices, rows, chunks, columns, precision, kernel] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+    let [format, matrices, rows, chunks, columns, precision, kernel] = line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let sizes = [matrices.parse().ok()?, rows.parse().ok()?, chunks.parse().ok()?, columns.parse().ok()?];
@@ -145,5 +146,8 @@ fn device_line(context: &Context) -> String {
     let (name, driver) = (&info.name, format!("{} {}", info.driver, info.driver_info));
     let options = [traits.subgroups, traits.packed_dots, traits.cooperative_side.is_some()].map(u8::from);
     let limits = [traits.max_threads, traits.workgroup_bytes];
-    format!("{version} {:?} {:x}:{:x} {name:?} {driver:?} {options:?} {limits:?}", info.backend, info.vendor, info.device)
+    format!(
+        "{version} {:?} {:x}:{:x} {name:?} {driver:?} {options:?} {limits:?}",
+        info.backend, info.vendor, info.device
+    )
 }

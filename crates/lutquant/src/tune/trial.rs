@@ -46,7 +46,16 @@ impl Trial {
         let ids: Vec<u32> = (0..outputs).map(|_| random.below(shape.matrices()) as u32).collect();
         let ids = context.create_buffer(&ids).await?;
 
-        let mut trial = Self { context: context.clone(), subject, x, ids, y, expected: Vec::new(), champion: Vec::new(), repeats: 1 };
+        let mut trial = Self {
+            context: context.clone(),
+            subject,
+            x,
+            ids,
+            y,
+            expected: Vec::new(),
+            champion: Vec::new(),
+            repeats: 1,
+        };
         let baseline = trial.bind_all(trial.subject.problem.baseline(&context.traits())).await?;
         trial.expected = trial.result_of(&baseline).await?;
         Ok(trial)
@@ -108,7 +117,8 @@ impl Trial {
     async fn bind(&self, weights: &Weights, kernel: Kernel) -> Result<Call> {
         let Subject { problem, slots, columns, .. } = self.subject;
         if let Some(slots) = slots {
-            let op = self.context.experts(weights, slots).max_columns(columns).precision(problem.precision).kernel(kernel);
+            let op =
+                self.context.experts(weights, slots).max_columns(columns).precision(problem.precision).kernel(kernel);
             return op.prepare().await?.bind(&self.x, &self.ids, &self.y, columns);
         }
         let op = self.context.matmul(weights).max_columns(columns).precision(problem.precision).kernel(kernel);

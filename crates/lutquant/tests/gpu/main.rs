@@ -8,6 +8,7 @@
 
 mod calls;
 mod common;
+mod drivers;
 mod e2m1;
 mod families;
 mod growth;
