@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::thread;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use lutquant::files::Model as File;
 use lutquant::{Context, wgpu};
 use pollster::block_on;
@@ -122,6 +122,10 @@ impl Llama {
 
     fn run(&mut self, tokens: &[u32], outputs: usize) -> Result<()> {
         self.ensure_room(tokens.len())?;
+        let vocabulary = self.config.vocabulary;
+        if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocabulary) {
+            bail!("token {token} is beyond the model's {vocabulary} embeddings");
+        }
         let stages = self.stages(tokens.len(), outputs)?;
         self.set_input(self.position, tokens);
         self.position += tokens.len();

@@ -33,6 +33,7 @@ fn assert_logits(tiny: &Tiny, precision: Precision, bound: f64) {
     let tokens = tokens(280);
     let expected = cpu::logits(tiny, &tokens);
     let (mut llama, mut fed) = (load(tiny, tokens.len(), 150, precision), 0);
+    assert_eq!(llama.feed(&[101]).unwrap_err().to_string(), "token 101 is beyond the model's 101 embeddings");
     for (count, outputs) in [(1, 1), (1, 1), (150, 150), (1, 1), (3, 2), (120, 1), (1, 1), (1, 1), (2, 2)] {
         let logits = llama.logits(&tokens[fed..fed + count], outputs).unwrap();
         fed += count;

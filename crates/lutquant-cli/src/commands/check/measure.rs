@@ -1,10 +1,12 @@
 //! What `check` does with one tensor.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use lutquant::files::Tensor;
+use futures_util::future::{join_all, join3};
+use lutquant::files::{Model, Tensor};
 use lutquant::synthetic::Random;
 use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights, reference};
 
@@ -19,6 +21,9 @@ const LEAST_OUTPUTS: usize = 64;
 /// The rows at the start, the middle and the end that stand for all, where the CPU would take too long.
 const SAMPLE_ROWS: usize = 32;
 const SLOTS: usize = 4;
+/// The most weights that are on the GPU together, to compile their kernels in parallel.
+const AHEAD_BYTES: u64 = 256 << 20;
+const AHEAD_TENSORS: usize = 64;
 const TIMING: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
@@ -37,6 +42,25 @@ pub fn bound(precision: Precision) -> f64 {
     }
 }
 
+/// Fills the context's cache of pipelines, for one tensor of each format and shape. Errors recur in the tensor's check.
+pub async fn compile_ahead(gpu: &Context, model: &Model, options: &Options) {
+    let (mut seen, mut bytes) = (HashSet::new(), 0);
+    let distinct = model.tensors().filter(|info| {
+        let fits = info.shape().len() > 1 && (1..=AHEAD_BYTES - bytes).contains(&info.size_in_bytes());
+        let is_taken = fits && seen.insert((info.element_type(), info.shape()));
+        bytes += if is_taken { info.size_in_bytes() } else { 0 };
+        is_taken
+    });
+    let compile = async |name| {
+        let weights = gpu.upload(&model.tensor(name)?).await?;
+        let [few, many] = trials(weights.descriptor());
+        let product = |inputs, tokens| Product::prepare(gpu, &weights, inputs, tokens, options.precision());
+        _ = join3(Decoder::prepare(gpu, &weights), product(&few, 1), product(&many, many.tokens)).await;
+        anyhow::Ok(())
+    };
+    join_all(distinct.take(AHEAD_TENSORS).map(|info| compile(info.name()))).await;
+}
+
 impl Measured {
     /// Keeps what was measured, even if the tensor then fails. Nothing is multiplied by a vector, such as a norm's.
     pub async fn check(&mut self, gpu: &Context, tensor: &Tensor<'_>, options: &Options) -> Result<()> {
@@ -51,15 +75,13 @@ impl Measured {
             return Ok(());
         }
 
-        let few = random_inputs(shape, LEAST_OUTPUTS.div_ceil(shape.rows()));
+        let [few, many] = trials(shape);
         let mat_vec = Product::prepare(gpu, &weights, &few, 1, options.precision()).await?;
         self.compare("the mat-vec", &result_of(&mat_vec).await?, &few.reference(&matrix)?, options)?;
         let seconds = time(gpu, &mat_vec).await?;
         let bytes = (few.slots() * shape.rows()) as f64 * shape.row_bytes() as f64;
         (self.us, self.gb_per_s) = (Some(seconds * 1e6), Some(bytes / seconds / 1e9));
 
-        // Every expert gets its turn.
-        let many = random_inputs(shape, MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS)));
         let y = result_of(&Product::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?).await?;
         let (mut actual, mut expected) = (Vec::new(), Vec::new());
         for rows in samples(shape.rows()) {
@@ -101,6 +123,12 @@ fn samples(count: usize) -> impl Iterator<Item = Range<usize>> {
     let starts = [0, count.saturating_sub(SAMPLE_ROWS) / 2, count.saturating_sub(SAMPLE_ROWS)];
     let samples = starts.into_iter().map(move |start| start..count.min(start + SAMPLE_ROWS));
     samples.take(if count > SAMPLE_ROWS { 3 } else { 1 })
+}
+
+/// The inputs of the mat-vecs, and of the product of many columns, in which every expert gets its turn.
+fn trials(shape: &Descriptor) -> [Inputs; 2] {
+    let tokens = [LEAST_OUTPUTS.div_ceil(shape.rows()), MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS))];
+    tokens.map(|tokens| random_inputs(shape, tokens))
 }
 
 fn random_inputs(shape: &Descriptor, tokens: usize) -> Inputs {

@@ -55,6 +55,9 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     }
 
     let progress = progress_bar(&model)?;
+    progress.set_message("compiling kernels");
+    measure::compile_ahead(&gpu, &model, options).await;
+    progress.reset_eta();
     let mut entries = Vec::new();
     for info in model.tensors() {
         progress.set_message(Escaped(info.name()).to_string());
