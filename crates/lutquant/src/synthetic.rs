@@ -43,11 +43,12 @@ impl Random {
 
 /// The `scale` at which [`Random::blocks`] gives weights with this root mean square.
 pub fn scale_for_rms(format: Format, rms: f32) -> f32 {
-    let mut weights = vec![0.0; 1 << 20];
-    (0..5).fold(rms, |scale, seed| {
-        (format.spec().dequantize)(&Random(seed).blocks(format, weights.len(), scale), &mut weights);
+    let mut weights = vec![0.0; 1 << 19];
+    // Formats with coarse scales do not follow in proportion, so later steps are damped.
+    (0..10).fold(rms, |scale, step| {
+        (format.spec().dequantize)(&Random(0).blocks(format, weights.len(), scale), &mut weights);
         let found =
             (weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>() / weights.len() as f64).sqrt();
-        scale * rms / found as f32
+        scale * (rms / found as f32).powf(if step < 2 { 1.0 } else { 0.7 })
     })
 }

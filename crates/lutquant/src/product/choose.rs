@@ -93,9 +93,10 @@ impl Problem {
         self.cooperative_kernels(traits).min_by_key(|kernel| {
             let (rows, columns) = (kernel.job_rows(), kernel.job_columns());
             let workgroups = u64::from(self.matrix_rows.div_ceil(rows)) * self.jobs(columns);
-            // A chunk's cycles go to decoding rows, to copying columns, and to multiplying.
-            let cycles = 2 * rows + columns + rows * columns / 32;
-            workgroups.div_ceil(WAVE.into()) * u64::from(cycles)
+            // In nanoseconds: a step waits for its loads and then multiplies, and a workgroup has to start and end.
+            let depth = kernel.depth();
+            let steps = u64::from(self.rows.chunks.div_ceil(depth));
+            workgroups.div_ceil(WAVE.into()).saturating_mul(4000 + steps * u64::from(700 + rows * columns * depth / 90))
         })
     }
 

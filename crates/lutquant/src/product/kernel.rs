@@ -118,6 +118,14 @@ impl Kernel {
         }
     }
 
+    /// The chunks that are loaded together.
+    pub(crate) fn depth(&self) -> u32 {
+        match self.0 {
+            Geometry::Tiled(tiled) => tiled.depth,
+            Geometry::Cooperative(cooperative) => cooperative.depth,
+        }
+    }
+
     pub(crate) fn form(&self) -> Form {
         match self.0 {
             Geometry::Tiled(Tiled { dots: Dots::Integers, .. }) => Form::Integers,
