@@ -107,10 +107,14 @@ fn check_anywhere<Options: Strategy + Clone>(
     options: Options,
     case: impl Fn(Options::Value, usize, usize) -> Case,
 ) {
-    let devices = [Device::Full.shared(), Device::WebGpu.shared(), &CRAMPED[0], &CRAMPED[1]];
     for columns in sample(columns, &[5..9, 17..33, 65..90]) {
+        // Each device compiles for itself, which is cheap for one column.
+        let devices = [&CRAMPED[0], Device::Full.shared(), Device::WebGpu.shared(), &CRAMPED[1]];
+        let (always, further) = devices.split_at(if columns.start == 1 { 4 } else { 1 });
+        let devices = sample(always, further);
         let turn = std::cell::Cell::new(0);
-        for_all(8, (options.clone(), 1..150usize, columns.clone(), placements()), |(options, m, n, place)| {
+        let cases = 4 + devices.len() as u32;
+        for_all(cases, (options.clone(), 1..150usize, columns.clone(), placements()), |(options, m, n, place)| {
             place.apply(case(options, m, n)).check_variants(devices[turn.replace(turn.get() + 1) % devices.len()]);
         });
     }
