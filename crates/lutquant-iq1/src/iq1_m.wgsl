@@ -8,7 +8,7 @@ fn decode(words: Words, chunk: u32) -> Chunk {
         quads[2u * group] = values.x;
         quads[2u * group + 1u] = values.y;
     }
-    let scale = low_half((words[2] >> 24u) | (words[3] >> 24u << 8u)) * TERNARY_UNIT;
+    let scale = low_half((words[2] >> 24u) | ((words[3] >> 24u) << 8u)) * TERNARY_UNIT;
     let both = select(words[2], words[3], chunk % 8u >= 4u) >> (6u * (chunk % 4u));
     let sub_scales = vec2(f32(bits(both, 0u, 3u)), f32(bits(both, 3u, 3u)));
     return scaled(quads, scale * (2.0 * sub_scales + 1.0));
