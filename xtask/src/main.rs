@@ -9,6 +9,7 @@ mod shader;
 mod sweep;
 mod test;
 mod vulkan;
+mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ enum Task {
     Sweep(sweep::Arguments),
     /// Print the WGSL of a composed kernel
     Shader(shader::Arguments),
+    /// Build the browser demo and serve it, or test the library in Chromium
+    Web(web::Arguments),
     #[command(name = vulkan::PROBE_TASK, hide = true)]
     ProbeVulkan,
     #[command(name = bench::model::FIRST_TOKEN_TASK, hide = true)]
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
+        Task::Web(arguments) => web::run(&arguments),
         Task::ProbeVulkan => vulkan::print_adapters(),
         Task::FirstToken(task) => task.run(),
     };

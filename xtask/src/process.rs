@@ -33,6 +33,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Installs the conda-forge packages that are added to it into `prefix`, and keeps its own files in `downloads`.
+pub fn micromamba_create(prefix: &Path, downloads: &Path) -> Command {
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    create.arg("--root-prefix").arg(downloads).arg("--prefix").arg(prefix);
+    create
+}
+
 /// Whether `program` can be started from the search path.
 pub fn is_installed(program: &str) -> bool {
     Command::new(program).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok()

@@ -56,10 +56,7 @@ fn fetch(prefix: &Path, downloads: &Path) -> Result<()> {
 fn fetch_with_micromamba(prefix: &Path, downloads: &Path) -> Result<()> {
     eprintln!("Fetching lavapipe from conda-forge with micromamba.");
     start_afresh(prefix, downloads)?;
-    let mut create = Command::new("micromamba");
-    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
-    create.arg("--root-prefix").arg(downloads).arg("--prefix").arg(prefix);
-    process::run(create.args(["mesa-lavapipe", "libvulkan-loader"]))
+    process::run(process::micromamba_create(prefix, downloads).args(["mesa-lavapipe", "libvulkan-loader"]))
 }
 
 /// apt works out which packages the system lacks. With lists and a cache of its own, it does so as any user.

@@ -1,0 +1,104 @@
+// Opens the GPU, and takes a model from a drop, the picker, the sample or a URL.
+
+import { byId, Report, showAdapter, showProblem } from "./view.js";
+
+/** Aborts the check that is under way. */
+let running = null;
+const gpu = await start().catch((error) => {
+  byId("adapter").textContent = "None";
+  showProblem(error.message, "unavailable");
+});
+
+// Without these, the browser would leave the page to show a dropped file.
+addEventListener("dragover", (event) => {
+  event.preventDefault();
+  document.body.classList.add("dragging");
+});
+addEventListener("dragleave", () => document.body.classList.remove("dragging"));
+addEventListener("drop", (event) => {
+  event.preventDefault();
+  document.body.classList.remove("dragging");
+  checkFiles([...event.dataTransfer.files]);
+});
+
+if (gpu) {
+  addEventListener("error", (event) => {
+    running?.abort();
+    showProblem(`Something went wrong, so reload the page: ${event.message}`);
+  });
+  byId("choose").onclick = () => byId("picker").click();
+  byId("picker").onchange = ({ target }) => {
+    checkFiles([...target.files]);
+    // The same file can then be chosen again.
+    target.value = "";
+  };
+  byId("sample").onclick = () => check("The built-in sample", async () => [await fetchSample()]);
+  byId("by-url").onsubmit = (event) => {
+    event.preventDefault();
+    checkUrl(byId("url").value);
+  };
+  byId("stop").onclick = () => {
+    running?.abort();
+    byId("summary").textContent = "Stopped.";
+    document.body.dataset.state = "stopped";
+  };
+  byId("controls").disabled = false;
+  document.body.dataset.state = "ready";
+  const url = new URLSearchParams(location.search).get("url");
+  if (url) checkUrl(url);
+}
+
+async function start() {
+  if (!navigator.gpu) {
+    throw new Error(isSecureContext
+      ? "This browser has no WebGPU. Try a recent Chrome, Edge, Firefox or Safari."
+      : "Browsers offer WebGPU only to pages from HTTPS or from localhost.");
+  }
+  // wgpu passes on only the adapter's description, which Chromium leaves empty.
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) {
+    throw new Error("This browser has WebGPU, but offers no adapter. Turn on hardware acceleration; " +
+      "on Linux, Chromium may need --enable-unsafe-webgpu.");
+  }
+  const { default: init, Demo } = await import("./lutquant_web.js");
+  const { memory } = await init();
+  const demo = await Demo.open();
+  const device = demo.device();
+  showAdapter(adapter.info, device);
+  return { demo, device, memory };
+}
+
+function checkFiles(files) {
+  if (gpu && files.length > 0) check(files.map((file) => file.name).join(", "), () => files);
+}
+
+function checkUrl(text) {
+  check(text, () => {
+    const url = new URL(text, document.baseURI);
+    if (url.origin !== origin) throw new Error(`only files on ${origin} can be read; download others and drop them`);
+    return [url.href];
+  });
+}
+
+/** It is small, and fetching it whole works on servers without ranges too. */
+async function fetchSample() {
+  const response = await fetch("sample.gguf");
+  if (!response.ok) throw new Error(`the server answered with status ${response.status}`);
+  return response.blob();
+}
+
+async function check(title, findFiles) {
+  running?.abort();
+  const { signal } = (running = new AbortController());
+  const report = new Report(title, gpu.device);
+  try {
+    await gpu.demo.check(await findFiles(), (event, data) => {
+      signal.throwIfAborted();
+      report[event](data);
+    });
+    // Wasm memory never shrinks, so this is the most that was needed.
+    if (!signal.aborted) report.finish(gpu.memory.buffer.byteLength);
+  } catch (error) {
+    if (!signal.aborted) report.fail(`Cannot check ${title}: ${error.message}`);
+  }
+}

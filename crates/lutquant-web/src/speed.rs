@@ -1,0 +1,75 @@
+//! Times a mat-vec of the same shape for every format, so that small and large models give comparable charts.
+
+use anyhow::{Context as _, Result};
+use lutquant::synthetic::Random;
+use lutquant::{Call, Context, Descriptor, Format, Matrix, Precision, Weights, reference, wgpu};
+
+use crate::check::{bound, ensure_close, unwritten};
+
+const ROW_LENGTH: usize = 4096;
+/// The matrix repeats this many rows, which are all that the host holds.
+const DISTINCT_ROWS: usize = 64;
+/// Long against the wait for a result, and against the coarse clocks of browsers.
+const LEAST_MILLISECONDS: f64 = 50.0;
+
+pub struct Speed {
+    pub seconds: f64,
+    /// The matrix's size in a file.
+    pub bytes: u64,
+    pub kernel: &'static str,
+}
+
+/// The shape of the matrix. A software adapter gets a small one.
+pub fn shape(gpu: &Context) -> [usize; 2] {
+    let is_software = gpu.device().adapter_info().device_type == wgpu::DeviceType::Cpu;
+    [if is_software { DISTINCT_ROWS } else { 4096 }, ROW_LENGTH]
+}
+
+/// Builds a matrix from random picks of `blocks`, checks its product, and times it.
+pub async fn measure(gpu: &Context, format: Format, blocks: &[u8]) -> Result<Speed> {
+    let (mut random, blocks) = (Random(1), blocks.chunks(format.block_bytes()).collect::<Vec<_>>());
+    let picks = DISTINCT_ROWS * ROW_LENGTH / format.block_weights();
+    let rows: Vec<u8> = (0..picks).flat_map(|_| blocks[random.below(blocks.len())]).copied().collect();
+    let descriptor = Descriptor::new(format, &shape(gpu))?;
+    let repeats = descriptor.rows() / DISTINCT_ROWS;
+    let mut upload = gpu.begin_upload(&descriptor).await?;
+    for _ in 0..repeats {
+        upload.write(&rows).await?;
+    }
+    let weights = upload.finish().await?;
+
+    let x = random.values(ROW_LENGTH);
+    let expected = reference::matmul(&Matrix::new(format, &[DISTINCT_ROWS, ROW_LENGTH], &rows)?, &x, 1)?;
+    let speed = check_and_time(gpu, &weights, &x, &expected.repeat(repeats)).await;
+    weights.destroy();
+    speed
+}
+
+async fn check_and_time(gpu: &Context, weights: &Weights, x: &[f32], expected: &[f32]) -> Result<Speed> {
+    let (op, y) = (gpu.matmul(weights).prepare().await?, unwritten(gpu, expected.len()).await?);
+    let call = op.bind(&gpu.create_buffer(x).await?, &y, 1)?;
+    gpu.submit(&call).await?;
+    ensure_close(&gpu.read(&y).await?, expected, bound(Precision::Fast))?;
+    let mut repeats = 1;
+    loop {
+        let milliseconds = time(gpu, &call, &y, repeats).await?;
+        if milliseconds >= LEAST_MILLISECONDS {
+            let seconds = milliseconds / 1e3 / f64::from(repeats);
+            return Ok(Speed { seconds, bytes: weights.descriptor().size_in_bytes(), kernel: op.kernel(1).name() });
+        }
+        repeats *= 4;
+    }
+}
+
+/// Milliseconds from submitting `repeats` calls to having their result.
+async fn time(gpu: &Context, call: &Call, y: &wgpu::Buffer, repeats: u32) -> Result<f64> {
+    let clock = web_sys::window().and_then(|window| window.performance()).context("there is no clock")?;
+    let mut encoder = gpu.device().create_command_encoder(&Default::default());
+    let mut pass = encoder.begin_compute_pass(&Default::default());
+    (0..repeats).for_each(|_| call.record(&mut pass));
+    drop(pass);
+    let (commands, start) = (encoder.finish(), clock.now());
+    gpu.queue().submit([commands]);
+    gpu.read::<f32>(y.slice(..4)).await?;
+    Ok(clock.now() - start)
+}

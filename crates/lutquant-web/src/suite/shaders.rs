@@ -1,0 +1,51 @@
+//! The catalogue's shaders through the browser's own compiler, which is stricter than naga.
+
+use anyhow::{Result, bail, ensure};
+use lutquant::{Context, catalogue, wgpu};
+
+use super::List;
+use super::devices::Device;
+
+pub fn add(list: &mut List<'_>) {
+    let device = list.device;
+    list.add("every shader of the catalogue compiles", move |gpu| compile_all(gpu, device));
+    list.add("a shader that only naga accepts is noticed", notices);
+}
+
+async fn compile_all(gpu: Context, device: Device) -> Result<String> {
+    let entries = catalogue::entries().into_iter().filter(|entry| entry.is_baseline() == (device == Device::Bare));
+    let (mut count, mut refusals) = (0, Vec::new());
+    for entry in entries {
+        let Some(source) = entry.browser_source() else { continue };
+        count += 1;
+        refusals.extend(compile(&gpu, &source).await.err().map(|error| format!("{}: {error}", entry.name)));
+    }
+    ensure!(count > 0, "the catalogue has no shader for this device");
+    ensure!(refusals.is_empty(), "{} of {count} were refused; the first is {}", refusals.len(), refusals[0]);
+    Ok(format!("{count} shaders"))
+}
+
+async fn notices(gpu: Context) -> Result<String> {
+    let source = "@compute @workgroup_size(8)
+        fn main(@builtin(local_invocation_index) thread: u32) { if thread == 0u { workgroupBarrier(); } }";
+    let Err(error) = compile(&gpu, source).await else { bail!("a barrier that one thread reaches was accepted") };
+    ensure!(error.to_string().contains("uniform"), "it was refused for another reason: {error}");
+    Ok("refused".into())
+}
+
+/// A warning counts as a refusal, because users would find it in their console.
+async fn compile(gpu: &Context, source: &str) -> Result<()> {
+    let scope = gpu.device().push_error_scope(wgpu::ErrorFilter::Validation);
+    let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    let module = gpu.device().create_shader_module(descriptor);
+    if let Some(error) = scope.pop().await {
+        bail!("{error}");
+    }
+    match module.get_compilation_info().await.messages.first() {
+        Some(remark) => {
+            let line = remark.location.and_then(|at| source.lines().nth(at.line_number.checked_sub(1)? as usize));
+            bail!("{}, at `{}`", remark.message, line.unwrap_or_default().trim())
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,170 @@
+// The demo page as a visitor uses it. Each test loads it afresh in a frame, and gives a note on what it saw.
+
+const MOST_MEMORY = 48 * 2 ** 20;
+
+const flows = {
+  async "the sample passes in every format, and each gets a bar"(page) {
+    await page.open();
+    assertHas(page.text("#adapter"), "software");
+    page.find("#sample").click();
+    await page.reach("done");
+    assertHas(page.text("#summary"), "24 passed, 0 failed");
+    assertEqual([page.texts("#formats .passed").length, page.texts("#chart li").length], [24, 24]);
+    assertEqual(page.find("#progress").position, 1);
+    assertHas(page.text("#speed-note"), "This adapter is software");
+    return page.text("#summary");
+  },
+
+  async "a tensor beyond 4 GiB is read by ranges, in little memory"(page) {
+    await page.open();
+    page.submitUrl("sparse.gguf");
+    await page.reach("done");
+    assertEqual(page.texts("#rows td:nth-child(4)"), ["5 GiB", "128 MiB"]);
+    assertEqual(page.statuses(), ["skipped", "passed"]);
+    const bytes = parseInt(page.find("#memory").title);
+    assert(bytes > 0 && bytes <= MOST_MEMORY, `wasm memory grew to ${bytes} bytes`);
+    return page.text("#summary");
+  },
+
+  async "names stay text, and a damaged tensor fails alone"(page) {
+    await page.open();
+    page.drop(new File([await download("odd.gguf")], "<b>odd</b>.gguf"));
+    await page.reach("done");
+    assertEqual(page.text("#model"), "<b>odd</b>.gguf");
+    assertEqual(page.text("#rows td"), String.raw`<img src=x onerror="window.injected=1">\n\u{202e}`);
+    assertEqual(page.statuses(), ["passed", "passed", "passed", "skipped", "failed"]);
+    assertHas(page.text("#rows .skipped"), "<script>");
+    assertHas(page.text("#rows .failed"), "the file may be damaged");
+    assertEqual([page.texts("main img, main script, main b").length, "injected" in page.window], [0, false]);
+    assertEqual(page.texts("#chart li :first-child"), ["IQ4_NL", "MXFP4"]);
+    return page.text("#summary");
+  },
+
+  async "each bad file gets a message that names its fault"(page) {
+    await page.open();
+    const sample = await download("sample.gguf");
+    const attempts = [
+      [() => page.drop(sample.slice(0, 50000)), "50000"],
+      [() => page.drop(new Blob(["<!DOCTYPE html><title>Sign in</title>"])), "HTML"],
+      [() => page.drop(new Blob(["version https://git-lfs.github.com/spec/v1\n"])), "Git LFS"],
+      [() => page.drop(new Blob([])), "0 bytes"],
+      [() => page.submitUrl("empty.gguf"), "0 bytes"],
+      [() => page.submitUrl("shard-0.gguf"), "shard 2"],
+      [() => page.submitUrl("absent.gguf"), "status 404"],
+      [() => page.submitUrl("data:,GGUF"), "only files on"],
+    ];
+    for (const [attempt, fault] of attempts) {
+      attempt();
+      await page.reach("failed");
+      assertHas(page.text("#problem"), fault);
+    }
+    return `${attempts.length} files`;
+  },
+
+  async "a server without ranges is named as the fault"(page) {
+    await page.open("{ const whole = fetch; fetch = (url) => whole(url); }");
+    page.submitUrl("sample.gguf");
+    await page.reach("failed");
+    assertHas(page.text("#problem"), "does not answer ranged requests");
+    return page.text("#problem");
+  },
+
+  async "shards can be picked together, in place of a check that is running"(page) {
+    await page.open();
+    const shards = await Promise.all(["shard-1.gguf", "shard-0.gguf"].map(download));
+    page.find("#sample").click();
+    await until(() => page.statuses().length > 0);
+    page.find("#picker").files = transferOf(shards).files;
+    page.find("#picker").dispatchEvent(new Event("change"));
+    await page.reach("done");
+    assertEqual(page.texts("#rows td:first-child"), ["in shard 0", "in shard 1"]);
+    assertEqual(page.statuses(), ["passed", "passed"]);
+    return page.text("#summary");
+  },
+
+  async "a browser without WebGPU is told so"(page) {
+    await page.open("delete Navigator.prototype.gpu;", "unavailable");
+    assertHas(page.text("#problem"), "has no WebGPU");
+    assert(page.find("#sample").matches(":disabled"), "the sample can be started");
+    return page.text("#problem");
+  },
+
+  async "a browser without an adapter is told so"(page) {
+    await page.open("navigator.gpu.requestAdapter = async () => null;", "unavailable");
+    assertHas(page.text("#problem"), "offers no adapter");
+    return page.text("#problem");
+  },
+};
+
+export const pageTests = Object.entries(flows).map(([name, flow]) => ({
+  name: `page: ${name}`,
+  run() {
+    const frame = document.body.appendChild(document.createElement("iframe"));
+    return flow(new Page(frame)).finally(() => frame.remove());
+  },
+}));
+
+class Page {
+  constructor(frame) {
+    this.frame = frame;
+  }
+
+  get window() {
+    return this.frame.contentWindow;
+  }
+
+  /** `prelude` runs before the page's own scripts. */
+  async open(prelude = "", state = "ready") {
+    const html = await (await download("index.html")).text();
+    this.frame.srcdoc = html.replace("<head>", `<head><script>${prelude}</script>`);
+    await this.reach(state);
+  }
+
+  /** Waits until the page is no longer busy, and checks the state that it ends in. */
+  async reach(expected) {
+    const state = () => this.find("body")?.dataset.state;
+    await until(() => ![undefined, "starting", "running"].includes(state()));
+    assert(state() === expected, `the page is ${state()}, not ${expected}: ${this.text("#problem")}`);
+    assertEqual(this.find("#problem").checkVisibility(), ["failed", "unavailable"].includes(expected));
+  }
+
+  drop(blob) {
+    const options = { dataTransfer: transferOf([blob]), bubbles: true, cancelable: true };
+    this.find("#drop").dispatchEvent(new DragEvent("drop", options));
+  }
+
+  submitUrl(url) {
+    this.find("#url").value = url;
+    this.find("#by-url").requestSubmit();
+  }
+
+  find = (selector) => this.window.document.querySelector(selector);
+  text = (selector) => this.find(selector).textContent;
+  texts = (selector) => [...this.window.document.querySelectorAll(selector)].map((found) => found.textContent);
+  statuses = () => this.texts("#rows td:last-child").map((text) => text.split(":")[0]);
+}
+
+function transferOf(blobs) {
+  const transfer = new DataTransfer();
+  for (const blob of blobs) transfer.items.add(new File([blob], blob.name ?? "model.gguf"));
+  return transfer;
+}
+
+const download = async (name) => (await fetch(name)).blob();
+
+async function until(condition) {
+  while (!condition()) await new Promise((resolve) => setTimeout(resolve, 20));
+}
+
+function assert(holds, message) {
+  if (!holds) throw new Error(message);
+}
+
+function assertEqual(...pair) {
+  const [actual, expected] = pair.map((value) => JSON.stringify(value));
+  assert(actual === expected, `found ${actual}, not ${expected}`);
+}
+
+function assertHas(text, part) {
+  assert(text.includes(part), `"${text}" lacks "${part}"`);
+}
