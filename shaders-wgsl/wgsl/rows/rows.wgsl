@@ -1,8 +1,8 @@
 // Decodes rows of weights to floats: dequantize and get_rows.
 //
 // A workgroup writes TILE_ROWS rows of the output, in steps of STEP_CHUNKS chunks. In a step, each thread decodes one
-// chunk of one row. Neighbouring threads take neighbouring rows, as the weights lie in memory. The results pass through
-// workgroup memory, so that neighbouring threads then store neighbouring words.
+// chunk of one row. Neighbouring threads take neighbouring rows, as the weights lie in memory. The chunks pass through
+// workgroup memory, so that neighbouring threads then make and store neighbouring words.
 
 struct Rows {
     arena: Arena,
@@ -19,7 +19,7 @@ struct Rows {
     part_first_row: u32,
     part_rows: u32,
     matrix_rows: u32,
-    // The chunk that an output row starts with, and the steps that each workgroup takes.
+    // The chunk that an output row starts with, and the steps that each workgroup takes: at most MOST_STEPS.
     first_chunk: u32,
     steps: u32,
     // Always zero, which the compiler cannot know.
@@ -33,9 +33,16 @@ struct Rows {
 const STEP_CHUNKS = THREADS / TILE_ROWS;
 const STEP_WORDS = STEP_CHUNKS * CHUNK_WORDS;
 
-const_assert TILE_ROWS == 16u && STEP_WORDS % 32u == 0u && STEP_WORDS == STORES_PER_ROW * THREADS;
+const_assert STEP_WORDS == STORES_PER_ROW * THREADS;
 
-var<workgroup> staged: array<u32, TILE_ROWS * STEP_WORDS>;
+// The last two words also shift each row to other memory banks.
+struct StagedRow {
+    chunks: array<StagedChunk, STEP_CHUNKS>,
+    scale: f32,
+    is_written: u32,
+}
+
+var<workgroup> staged: array<StagedRow, TILE_ROWS>;
 
 // Where an output row comes from.
 struct Source {
@@ -52,26 +59,48 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     let slot = thread / TILE_ROWS;
     let first_row = group.y * TILE_ROWS;
     let source = source_of(first_row + row);
-    stage_table(thread);
-    let written_rows = mask_of_rows(thread, source.is_here || source.is_zeros);
+    let first_step = group.x * rows.steps;
+
+    // While memory is busy with stores a load takes microseconds, so all start at once. That is worth up to 1.2 times
+    // the speed on an H100.
+    let table_share = load_table(thread);
+    var waiting: array<Words, MOST_STEPS>;
+    for (var step = 0u; step < MOST_STEPS; step++) { // unroll
+        if source.is_here && step < rows.steps {
+            waiting[step] = load_row(source.row, chunk_of(first_step + step, slot));
+        }
+    }
+    store_table(table_share, thread);
+    if slot == 0u {
+        staged[row].is_written = u32(source.is_here || source.is_zeros);
+        staged[row].scale = 1.0;
+        if HAS_SCALES && source.is_here {
+            staged[row].scale = row_terms[source.row].x;
+        }
+    }
 
     let row_steps = (rows.arena.output_halves + 2u * STEP_WORDS - 1u) / (2u * STEP_WORDS);
-    let end = min((group.x + 1u) * rows.steps, row_steps);
-    for (var step = group.x * rows.steps; step < end; step++) {
-        let chunk = min(rows.first_chunk + step * STEP_CHUNKS + slot, CHUNKS - 1u);
+    for (var step = first_step; step < min(first_step + rows.steps, row_steps); step++) {
+        workgroupBarrier();
         if source.is_here {
-            stage_chunk(values_of(source.row, chunk), row, slot);
-        } else if source.is_zeros {
-            for (var word = 0u; word < CHUNK_WORDS; word++) {
-                stage_word(0u, row, slot, word);
-            }
+            stage_chunk(decode(waiting[0], chunk_of(step, slot)), row, slot);
+        } else {
+            stage_chunk(Chunk(), row, slot);
+        }
+        // Moving the queue up keeps it in registers, which indexing it by the step would not.
+        for (var place = 0u; place < MOST_STEPS; place++) { // unroll
+            waiting[place] = waiting[min(place + 1u, MOST_STEPS - 1u)];
         }
         workgroupBarrier();
         for (var store = 0u; store < STORES_PER_ROW; store++) { // unroll
-            store_rows(first_row, written_rows, step, store * THREADS + thread);
+            store_rows(first_row, step, store * THREADS + thread);
         }
-        workgroupBarrier();
     }
+}
+
+// Past the end of a row, its last chunk is decoded again and never stored.
+fn chunk_of(step: u32, slot: u32) -> u32 {
+    return min(rows.first_chunk + step * STEP_CHUNKS + slot, CHUNKS - 1u);
 }
 
 fn source_of(output_row: u32) -> Source {
@@ -89,59 +118,36 @@ fn source_of(output_row: u32) -> Source {
     return Source(matrix * padded_rows + row, row < rows.part_rows, is_zeros);
 }
 
-// A bit for each of the workgroup's rows, from the threads that have that row.
-fn mask_of_rows(thread: u32, is_set: bool) -> u32 {
-    staged[thread] = u32(is_set);
-    workgroupBarrier();
-    var mask = 0u;
-    for (var row = 0u; row < TILE_ROWS; row++) { // unroll
-        mask |= staged[row] << row;
+// Stores one word of the step in each of the workgroup's rows.
+fn store_rows(first_row: u32, step: u32, word: u32) {
+    let start = rows.arena.output_start + first_row * rows.output_stride + step * STEP_WORDS + word;
+    let mask = bits_within_row(rows.arena, step * STEP_WORDS + word);
+    let count = min(rows.count - first_row, TILE_ROWS);
+    let none_is_elsewhere = rows.has_ids == 0u || rows.part_rows == rows.matrix_rows;
+    if count == TILE_ROWS && none_is_elsewhere && mask == 0xFFFFFFFFu && has_quick_word() {
+        for (var row = 0u; row < TILE_ROWS; row++) { // unroll
+            output[start + row * rows.output_stride] = quick_word(values_of(row, word));
+        }
+        return;
     }
-    workgroupBarrier();
-    return mask;
+    for (var row = 0u; row < count; row++) {
+        if staged[row].is_written != 0u {
+            write_output_bits(start + row * rows.output_stride, output_word(values_of(row, word)), mask);
+        }
+    }
 }
 
-alias Values = array<vec4<f32>, 8>;
-
-fn values_of(row: u32, chunk: u32) -> Values {
-    let decoded = decode(load_row(row, chunk), chunk);
-    var values: Values;
-    for (var quad = 0u; quad < 8u; quad++) { // unroll
-        values[quad] = weights_of(decoded, quad);
-        if HAS_SCALES {
-            values[quad] = opaque(opaque(values[quad]) * row_terms[row].x);
-        }
+// The numbers that make a word of the step. An f32 is made of the first alone.
+fn values_of(row: u32, word: u32) -> vec2<f32> {
+    let values = staged_weights(row, word / CHUNK_WORDS, word % CHUNK_WORDS * (32u / CHUNK_WORDS));
+    if HAS_SCALES {
+        return opaque(opaque(values) * staged[row].scale);
     }
     return values;
 }
 
 // Compilers may regroup products and fuse them with what follows, which would round differently. They cannot see
 // through this.
-fn opaque(values: vec4<f32>) -> vec4<f32> {
-    return bitcast<vec4<f32>>(bitcast<vec4<u32>>(values) ^ vec4(rows.zero));
-}
-
-// 32 neighbouring threads reach 32 different memory banks, whether they have 16 rows of 2 chunks or 32 words of a row.
-fn place_of(row: u32, word: u32) -> u32 {
-    return row * STEP_WORDS + (word ^ ((word >> 1u) & 16u) ^ row);
-}
-
-fn stage_word(value: u32, row: u32, slot: u32, word: u32) {
-    staged[place_of(row, slot * CHUNK_WORDS) ^ word] = value;
-}
-
-// Stores one word of the step in each of `written_rows`.
-fn store_rows(first_row: u32, written_rows: u32, step: u32, word: u32) {
-    let start = rows.arena.output_start + first_row * rows.output_stride + step * STEP_WORDS + word;
-    let mask = bits_within_row(rows.arena, step * STEP_WORDS + word);
-    if (written_rows == 0xFFFFu) & (mask == 0xFFFFFFFFu) {
-        for (var row = 0u; row < TILE_ROWS; row++) { // unroll
-            output[start + row * rows.output_stride] = staged[place_of(row, word)];
-        }
-        return;
-    }
-    for (var left = select(written_rows, 0u, mask == 0u); left != 0u; left &= left - 1u) {
-        let row = firstTrailingBit(left);
-        write_output_bits(start + row * rows.output_stride, staged[place_of(row, word)], mask);
-    }
+fn opaque(values: vec2<f32>) -> vec2<f32> {
+    return bitcast<vec2<f32>>(bitcast<vec2<u32>>(values) ^ vec2(rows.zero));
 }

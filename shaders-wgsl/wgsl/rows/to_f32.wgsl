@@ -1,5 +1,3 @@
-fn stage_chunk(values: Values, row: u32, slot: u32) {
-    for (var word = 0u; word < CHUNK_WORDS; word++) { // unroll
-        stage_word(bitcast<u32>(values[word / 4u][word % 4u]), row, slot, word);
-    }
+fn output_word(values: vec2<f32>) -> u32 {
+    return bitcast<u32>(values.x);
 }

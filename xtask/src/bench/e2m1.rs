@@ -9,9 +9,9 @@ use super::results::{Op, Row};
 use super::rows::{OUTPUTS, check_samples, shape, timed};
 use super::{Bench, floor};
 
-/// A row has the default kernel's time, and its details every kernel's.
+/// A row has the default kernel's time, and its details every kernel's, by GPU timestamps where there are any.
 pub fn run(bench: &mut Bench<'_>) -> Result<()> {
-    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(48, 2));
+    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(192, 2));
     let mut random = Random(1);
     let bytes: Vec<u8> = (0..m * k / 16).flat_map(|_| random.bits().to_le_bytes()).collect();
     let packed = block_on(gpu.create_buffer(&bytes))?;
@@ -27,7 +27,9 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
             })?;
             rows.push((op.kernel(), timed(&gpu, &call, steps, Row::new(Op::E2m1, "e2m1", m * k, 0.0), output)?));
         }
-        let details = rows.iter().map(|(kernel, row)| (format!("{kernel}_us"), (row.us * 100.0).round() / 100.0));
+        let details = rows
+            .iter()
+            .map(|(kernel, row)| (format!("{kernel}_us"), (row.gpu_us.unwrap_or(row.us) * 100.0).round() / 100.0));
         let (details, default) = (details.collect(), block_on(builder.prepare())?.kernel());
         let floor_us = Some(floor::time_with_output(&gpu, &bytes, m * k * output.size(), steps)?);
         if let Some((_, row)) = rows.into_iter().find(|(kernel, _)| *kernel == default) {

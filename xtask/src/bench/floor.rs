@@ -53,14 +53,17 @@ impl<'a> Floor<'a> {
 
     /// Times `steps` steps, which take `turns` in turn.
     fn time(&self, turns: &[Vec<Dispatch>], steps: usize) -> Result<f64> {
-        let time = timing::time(self.gpu, steps, |pass, step| {
+        let record = |pass: &mut wgpu::ComputePass<'_>, step: usize| {
             for Dispatch { group, workgroups } in &turns[step % turns.len()] {
                 pass.set_pipeline(&self.pipeline);
                 pass.set_bind_group(0, group, &[]);
                 pass.dispatch_workgroups(*workgroups, 1, 1);
             }
-        })?;
+        };
         // Recording can take the CPU longer than reading takes the GPU, and is no part of the floor.
-        Ok(time.gpu_us.unwrap_or(time.wall_us))
+        match timing::gpu_time(self.gpu, steps, 3, record)? {
+            Some(us) => Ok(us),
+            None => Ok(timing::time(self.gpu, steps, record)?.wall_us),
+        }
     }
 }

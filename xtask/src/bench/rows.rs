@@ -13,7 +13,7 @@ use super::{Bench, floor, timing};
 pub const OUTPUTS: [FloatType; 3] = [FloatType::F32, FloatType::F16, FloatType::Bf16];
 
 pub fn dequantize(bench: &mut Bench<'_>) -> Result<()> {
-    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(48, 2));
+    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(192, 2));
     for format in bench.formats(Format::has_table) {
         let bytes = Random(1).blocks(format, m * k, scale_for_rms(format, 0.02));
         let matrix = Matrix::new(format, &[m, k], &bytes)?;
@@ -36,7 +36,7 @@ pub fn dequantize(bench: &mut Bench<'_>) -> Result<()> {
 
 /// An embedding look-up to f32, for one token and for a prompt.
 pub fn get_rows(bench: &mut Bench<'_>) -> Result<()> {
-    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(96, 2));
+    let ((limits, gpu), [m, k], steps) = (bench.device(), shape(bench), bench.sized(192, 2));
     for format in bench.formats(Format::has_table) {
         let bytes = Random(1).blocks(format, m * k, scale_for_rms(format, 0.02));
         let matrix = Matrix::new(format, &[m, k], &bytes)?;

@@ -25,7 +25,8 @@ struct Source<'a> {
     row_terms: &'a wgpu::Buffer,
 }
 
-/// The same run of chunks from each row of the output. That is all of the row, unless it is beyond one binding.
+/// The same run of chunks from each row of the output. That is all of the row, unless it is beyond one binding
+/// or one dispatch.
 struct Strip<'a> {
     y: Operand<'a>,
     chunks: Range<u32>,
@@ -97,7 +98,7 @@ impl Prepared {
         let (parts, table) = (self.weights.parts(), self.weights.table());
         let matrices = self.weights.descriptor().matrices() as u32;
         let plan = PartPlan { first_matrix: 0, matrices, first_row: 0, rows: 0, tile_bytes: 0 };
-        let empty = parts.is_empty().then_some(Source { plan, weights: table, row_terms: table });
+        let empty = self.no_weights.as_ref().map(|weights| Source { plan, weights, row_terms: table });
         let parts = parts.iter().zip(&self.row_terms);
         parts.map(|(part, row_terms)| Source { plan: part.plan, weights: &part.buffer, row_terms }).chain(empty)
     }
@@ -112,7 +113,8 @@ impl Prepared {
             let most_rows = y.columns_per_binding(&traits)?.min(traits.max_workgroups.saturating_mul(TILE_ROWS as u32));
             Ok(Strip { y, chunks, most_rows, traits })
         };
-        windows(chunks, (traits.reach() / chunk_bytes) as u32).map(strip).collect()
+        let most_chunks = traits.max_workgroups.saturating_mul(self.kernel.step_chunks());
+        windows(chunks, most_chunks.min((traits.reach() / chunk_bytes) as u32)).map(strip).collect()
     }
 
     /// The words of `Rows` in rows.wgsl.
@@ -124,7 +126,7 @@ impl Prepared {
 
         let (row_steps, tiles) =
             ((strip.chunks.len() as u32).div_ceil(self.kernel.step_chunks()), count.div_ceil(TILE_ROWS as u32));
-        let steps = row_steps.div_ceil(ENOUGH_WORKGROUPS.div_ceil(tiles).min(strip.traits.max_workgroups));
+        let steps = row_steps.div_ceil(ENOUGH_WORKGROUPS.div_ceil(tiles)).min(self.kernel.most_steps());
         let uniform = [
             &pair.uniform[..],
             &[ids.as_ref().map_or(0, |ids| ids.start_and_stride(4)[1]), y.start_and_stride(4)[1]],

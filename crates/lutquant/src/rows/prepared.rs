@@ -18,6 +18,8 @@ pub(super) struct Prepared {
     pub kernel: Decode,
     pub pipeline: Pipeline,
     pub arena: Arena,
+    /// Stands in for weights that have no parts.
+    pub no_weights: Option<wgpu::Buffer>,
 }
 
 impl Prepared {
@@ -29,7 +31,8 @@ impl Prepared {
             other => other,
         }?;
         let (row_terms, arena) = (weights.row_terms(None).await?, Arena::new(context).await?);
-        Ok(Self { weights, row_terms, output, kernel, pipeline, arena })
+        let no_weights = if weights.parts().is_empty() { Some(context.create_zeroed_buffer(16).await?) } else { None };
+        Ok(Self { weights, row_terms, output, kernel, pipeline, arena, no_weights })
     }
 
     /// Checks that `y` holds `count` rows.
@@ -38,8 +41,8 @@ impl Prepared {
     }
 }
 
-/// The largest workgroup that a row fills and the device holds. It needs no optional feature, and stays within
-/// WebGPU's default limits.
+/// The largest workgroup that a row fills and the device holds; beyond 128 threads an H100 gains nothing. It needs no
+/// optional feature, and stays within WebGPU's default limits.
 pub(crate) fn kernel_for(shape: &Descriptor, output: FloatType, traits: &DeviceTraits) -> Decode {
     let (rows, traits) = (shape.shader_rows(), traits.without_options());
     let (has_scales, may_pack) = (shape.has_scales(), output == FloatType::F16);
@@ -47,5 +50,5 @@ pub(crate) fn kernel_for(shape: &Descriptor, output: FloatType, traits: &DeviceT
     let is_filled = |kernel: &Decode| kernel.threads / 2 / (TILE_ROWS as u32) < rows.chunks;
     let fits =
         |kernel: &Decode| kernel.threads <= traits.max_threads && kernel.workgroup_bytes() <= traits.workgroup_bytes;
-    [256, 128, 64].map(with).into_iter().filter(is_filled).find(fits).unwrap_or(with(Decode::MIN_THREADS))
+    [128, 64].map(with).into_iter().filter(is_filled).find(fits).unwrap_or(with(Decode::MIN_THREADS))
 }

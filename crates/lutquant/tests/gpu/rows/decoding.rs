@@ -130,7 +130,7 @@ fn sixteen_bit_outputs_round_to_nearest_even() {
 #[test]
 fn the_baseline_rounds_alike_where_the_packing_kernel_fails_to_compile() {
     let gpu = Device::WebGpu.open();
-    gpu.sabotage_shaders("const MAY_PACK = true");
+    gpu.sabotage_shaders("return pack2x16float(values)");
     check_rounding(&gpu, FloatType::F16);
     assert_eq!(gpu.pipeline_count(), 2);
 }

@@ -165,6 +165,12 @@ fn more_rows_or_ids_than_one_dispatch_takes_are_all_written() {
 }
 
 #[test]
+fn workgroups_of_a_large_output_take_several_steps() {
+    // Rows of 7 steps, of which one workgroup takes 4 and another the rest.
+    Case::new(Format::Mxfp4, [1, 50, 49 * 32], FloatType::F16).check(Device::WebGpu.shared(), 1024 * 16);
+}
+
+#[test]
 fn ids_may_touch_the_output_on_either_side() {
     let (gpu, blocks) = (Device::WebGpu.shared(), numbered_rows(1, 4));
     let weights = gpu.upload(&Matrix::new(Format::Iq4Nl, &[4, 32], &blocks).unwrap()).wait();
