@@ -4,6 +4,7 @@ mod agree;
 mod bench;
 #[allow(dead_code, unused_imports)]
 mod ggml;
+mod package;
 mod process;
 mod shader;
 mod sweep;
@@ -35,6 +36,8 @@ enum Task {
     Bench(bench::Arguments),
     /// Time many kernel geometries on one product, to find what the defaults should be
     Sweep(sweep::Arguments),
+    /// Package every published crate, and use them from outside the checkout
+    Package,
     /// Print the WGSL of a composed kernel
     Shader(shader::Arguments),
     /// Build the browser demo and serve it, or test the library in Chromium
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Task::Agree(arguments) => agree::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
+        Task::Package => package::run(),
         Task::Shader(arguments) => shader::run(&arguments),
         Task::Web(arguments) => web::run(&arguments),
         Task::ProbeVulkan => vulkan::print_adapters(),

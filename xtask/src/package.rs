@@ -58,7 +58,8 @@ pub fn run() -> Result<()> {
     process::run(user_cargo(&write_app(outside.path(), "packaged", &dependency)?).arg("run"))?;
 
     println!("Running an app against the last commit, with one family alone and its own choice of back ends");
-    let url = format!("file:///{}", workspace.workspace_root.to_string_lossy().replace('\\', "/").trim_start_matches('/'));
+    let url =
+        format!("file:///{}", workspace.workspace_root.to_string_lossy().replace('\\', "/").trim_start_matches('/'));
     let dependency =
         format!("lutquant = {{ git = {url:?}, default-features = false, features = [\"iq4\"] }}\n{OWN_WGPU}\n");
     process::run(user_cargo(&write_app(outside.path(), "from-git", &dependency)?).arg("run"))?;
@@ -76,7 +77,8 @@ fn write_app(outside: &Path, name: &str, dependencies: &str) -> Result<PathBuf> 
     let folder = outside.join(name);
     fs::create_dir_all(folder.join("src"))?;
     fs::write(folder.join("src/main.rs"), APP)?;
-    let manifest = format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]\npollster = \"1\"\n{dependencies}");
+    let manifest =
+        format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]\npollster = \"1\"\n{dependencies}");
     fs::write(folder.join("Cargo.toml"), manifest)?;
     Ok(folder)
 }
@@ -84,7 +86,8 @@ fn write_app(outside: &Path, name: &str, dependencies: &str) -> Result<PathBuf> 
 impl Workspace {
     /// The workspace, with only its published packages.
     fn published() -> Result<Self> {
-        let output = cargo().args(["metadata", "--no-deps", "--format-version", "1"]).output().context("cannot start cargo")?;
+        let output =
+            cargo().args(["metadata", "--no-deps", "--format-version", "1"]).output().context("cannot start cargo")?;
         let mut workspace: Self = serde_json::from_slice(&output.stdout).context("cannot read cargo's metadata")?;
         workspace.packages.retain(|package| package.publish.is_none());
         Ok(workspace)
@@ -111,7 +114,11 @@ mod tests {
             assert!(package.manifest_path.with_file_name("README.md").exists(), "{} has no README", package.name);
         }
         for (original, copy) in workspace.legal_copies() {
-            assert!(fs::read(&copy).ok() == fs::read(original).ok(), "{} is stale: run `cargo xtask package`", copy.display());
+            assert!(
+                fs::read(&copy).ok() == fs::read(original).ok(),
+                "{} is stale: run `cargo xtask package`",
+                copy.display()
+            );
         }
     }
 }

@@ -7,7 +7,8 @@ use lutquant::synthetic::{Random, scale_for_rms};
 use lutquant::{Call, Context, Format, Kernel, Matrix, Weights, reference};
 use pollster::block_on;
 
-use crate::bench::matmul::{parse_shape, sampled_columns};
+use crate::bench::chain::sampled_columns;
+use crate::bench::matmul::parse_shape;
 use crate::bench::results::{Limits, Precision};
 use crate::bench::{check, open_device, timing};
 

@@ -21,7 +21,8 @@ async fn run() -> Result<(), lutquant::Error> {
     let gpu = Context::request().await?;
     let gate_and_up = gpu.upload(&Matrix::gate_and_up(&gate, &up)?).await?;
     let expand = gpu.experts(&gate_and_up, SLOTS).gate(Gate::SwiGlu).max_columns(TOKENS).prepare().await?;
-    let shrink = gpu.experts(&gpu.upload(&down).await?, SLOTS).input_per_slot(true).max_columns(TOKENS).prepare().await?;
+    let shrink =
+        gpu.experts(&gpu.upload(&down).await?, SLOTS).input_per_slot(true).max_columns(TOKENS).prepare().await?;
 
     // A router's shader would write these. −1 pads a slot, whose output is zeros.
     let ids: [i32; TOKENS * SLOTS] = [0, 3, 2, 1, 3, -1];

@@ -22,7 +22,7 @@ async fn load(mut file: File) -> Result<(), Box<dyn std::error::Error>> {
     let header = loop {
         match GgufHeader::parse(&prefix, length)? {
             Parsed::Header(header) => break header,
-            Parsed::NeedPrefix(needed) => prefix.extend(fetch(&mut file, prefix.len() as u64..needed as u64)?),
+            Parsed::NeedPrefix(needed) => prefix.extend(fetch(&mut file, prefix.len() as u64..needed)?),
         }
     };
     let gpu = Context::request().await?;

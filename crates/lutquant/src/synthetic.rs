@@ -43,7 +43,7 @@ impl Random {
 
 /// The `scale` at which [`Random::blocks`] gives weights with this root mean square.
 pub fn scale_for_rms(format: Format, rms: f32) -> f32 {
-    let mut weights = vec![0.0; 1 << 19];
+    let mut weights = vec![0.0; 1 << 20];
     // Formats with coarse scales do not follow in proportion, so later steps are damped.
     (0..10).fold(rms, |scale, step| {
         (format.spec().dequantize)(&Random(0).blocks(format, weights.len(), scale), &mut weights);

@@ -1,41 +1,17 @@
-//! The chain: a product with an m×k matrix, then its result with a k×m one, and so on through many distinct pairs.
+//! The rows of the product: which chains are run, in which settings.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use anyhow::{Context as _, Result, ensure};
-use lutquant::synthetic::{Random, scale_for_rms};
-use lutquant::{Context, Format, Matrix, Weights, prepare_all, reference};
-use pollster::block_on;
-use rayon::prelude::*;
+use anyhow::{Context as _, Result};
+use lutquant::Format;
 
+use super::chain::{Chain, Setting, USUAL_SHAPE};
 use super::results::{Limits, Op, Precision, Row};
-use super::timing::{self, Time};
-use super::{Bench, PEER_BOUND, check, floor};
-use crate::ggml::Backend;
+use super::{Bench, PEER_BOUND, check, floor, timing};
 
-const USUAL_SHAPE: [usize; 2] = [14336, 4096];
 const OTHER_SHAPES: [[usize; 2]; 7] =
     [[576, 1536], [1024, 4096], [2048, 2048], [2880, 2880], [11008, 4096], [8192, 28672], [128256, 4096]];
-
-struct Chain {
-    format: Format,
-    shape: [usize; 2],
-    /// Those at odd places have the transposed shape.
-    matrices: Vec<Vec<u8>>,
-}
-
-#[derive(Clone, Copy)]
-struct Setting {
-    n: usize,
-    precision: Precision,
-    const_table: bool,
-}
-
-/// A chain's time, with the first product's result.
-struct Measured<T> {
-    time: T,
-    first: Vec<f32>,
-}
 
 pub fn run(bench: &mut Bench<'_>) -> Result<()> {
     let formats =
@@ -43,7 +19,11 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
     for shape in shapes(bench)? {
         for &format in &formats {
             if shape.iter().all(|size| size.is_multiple_of(format.block_weights())) {
-                run_chain(bench, &Chain::new(format, shape, bench.sized(12, 1)))?;
+                if bench.arguments.check_only {
+                    check_chain(bench, &Chain::new(format, shape, 1))?;
+                } else {
+                    run_chain(bench, &Chain::new(format, shape, bench.sized(12, 1)))?;
+                }
             }
         }
     }
@@ -66,45 +46,44 @@ pub fn parse_shape(text: &str) -> Result<[usize; 2]> {
 }
 
 fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
-    let is_usual = !OTHER_SHAPES.contains(&chain.shape);
     let mut peers = BTreeMap::new();
     for (limits, gpu) in bench.devices.clone() {
-        let settings = settings(bench, chain, limits, is_usual);
+        let settings = settings(bench, chain, limits);
         if settings.is_empty() {
             continue;
         }
         let weights = chain.upload(&gpu)?;
-        let has_floor = is_usual && settings.iter().any(|setting| setting.n == 1);
+        let has_floor = is_usual(chain) && settings.iter().any(|setting| setting.n == 1);
         let floor_us = has_floor.then(|| floor::time(&gpu, &chain.matrices, steps(bench, chain, 1))).transpose()?;
         for setting in settings {
             let Setting { n, precision, .. } = setting;
-            let steps = steps(bench, chain, n);
-            let (ours, kernel) = chain.measure(&gpu, &weights, setting, steps)?;
-            let mut row = Row::new(Op::Matmul, chain.format, n, ours.time.wall_us);
+            let (ours, steps) = (chain.bind_checked(&gpu, &weights, setting)?, steps(bench, chain, n));
+            let time = ours.time(&gpu, steps)?;
+            let mut row = Row::new(Op::Matmul, chain.format, n, time.wall_us);
             if let Some(peer) = &bench.peer {
-                let peer = match peers.entry(n) {
-                    std::collections::btree_map::Entry::Occupied(entry) => entry.into_mut(),
-                    std::collections::btree_map::Entry::Vacant(entry) => {
-                        entry.insert(chain.measure_peer(peer, n, steps)?)
+                let (peer_us, first) = match peers.entry(n) {
+                    Entry::Occupied(entry) => entry.into_mut(),
+                    Entry::Vacant(entry) => {
+                        let (mut graph, first) = chain.on_peer(peer, n, steps)?;
+                        entry.insert((timing::median_us(steps, || graph.run())?, first))
                     }
                 };
-                check("our product, against the peer's,", &ours.first, &peer.first, PEER_BOUND)?;
-                row.peer_us = Some(peer.time);
+                check("our product, against the peer's,", &ours.first, first, PEER_BOUND)?;
+                row.peer_us = Some(*peer_us);
             }
-            if bench.arguments.const_tables && n == 1 && chain.format.has_table() && precision == Precision::Fast {
-                let (constant, _) =
-                    chain.measure(&gpu, &weights, Setting { const_table: true, ..setting }, steps.min(48))?;
-                row.details.insert("const_table_us".into(), constant.time.wall_us.round());
+            if bench.arguments.const_tables && has_const_table(chain, limits, setting) {
+                let constant = chain.bind_checked(&gpu, &weights, Setting { const_table: true, ..setting })?;
+                row.details.insert("const_table_us".into(), constant.time(&gpu, steps.min(24))?.wall_us.round());
             }
-            let shape = Some(chain.shape).filter(|&shape| shape != USUAL_SHAPE);
-            let floor_us = floor_us.filter(|_| n <= 8);
+            let (shape, floor_us) =
+                (Some(chain.shape).filter(|&shape| shape != USUAL_SHAPE), floor_us.filter(|_| n <= 8));
             bench.report(Row {
                 precision,
                 limits,
                 shape,
-                gpu_us: ours.time.gpu_us,
+                gpu_us: time.gpu_us,
                 floor_us,
-                kernel: Some(kernel),
+                kernel: Some(ours.kernels),
                 ..row
             })?;
         }
@@ -112,8 +91,42 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
     Ok(())
 }
 
+fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
+    for (limits, gpu) in &bench.devices {
+        let settings = settings(bench, chain, *limits);
+        let weights = if settings.is_empty() { continue } else { chain.upload(gpu)? };
+        for setting in settings {
+            let ours = chain.bind_checked(gpu, &weights, setting)?;
+            if let Some(peer) = &bench.peer {
+                check(
+                    "our product, against the peer's,",
+                    &ours.first,
+                    &chain.on_peer(peer, setting.n, 2)?.1,
+                    PEER_BOUND,
+                )?;
+            }
+            if bench.arguments.const_tables && has_const_table(chain, *limits, setting) {
+                chain.bind_checked(gpu, &weights, Setting { const_table: true, ..setting })?;
+            }
+        }
+    }
+    println!("{} {}x{} is right", chain.format, chain.shape[0], chain.shape[1]);
+    Ok(())
+}
+
+fn is_usual(chain: &Chain) -> bool {
+    !OTHER_SHAPES.contains(&chain.shape)
+}
+
+fn has_const_table(chain: &Chain, limits: Limits, setting: Setting) -> bool {
+    is_usual(chain)
+        && chain.format.has_table()
+        && (limits, setting.precision, setting.n) == (Limits::Adapter, Precision::Fast, 1)
+}
+
 /// The usual shape gets every setting, and other shapes those that a model spends its time in.
-fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits, is_usual: bool) -> Vec<Setting> {
+fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits) -> Vec<Setting> {
+    let is_usual = is_usual(chain);
     let prefill = bench.sized(512, 40);
     let every = [1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512];
     let is_main = is_usual && chain.format.has_table();
@@ -133,111 +146,4 @@ fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits, is_usual: bool) ->
 /// Matrices many times the usual size get fewer products.
 fn steps(bench: &Bench<'_>, chain: &Chain, n: usize) -> usize {
     bench.sized(if n <= 8 { 480 } else { 48 } / chain.oversize(), 4)
-}
-
-impl Chain {
-    fn new(format: Format, shape: [usize; 2], pairs: usize) -> Self {
-        let mut chain = Self { format, shape, matrices: Vec::new() };
-        // Then a pair of products keeps the vector's size.
-        let scale = scale_for_rms(format, ((shape[0] * shape[1]) as f32).powf(-0.25));
-        let seeds = 0..2 * pairs.div_ceil(chain.oversize()) as u64;
-        chain.matrices =
-            seeds.into_par_iter().map(|seed| Random(seed).blocks(format, shape[0] * shape[1], scale)).collect();
-        chain
-    }
-
-    fn oversize(&self) -> usize {
-        (self.shape[0] * self.shape[1] / (USUAL_SHAPE[0] * USUAL_SHAPE[1])).clamp(1, 12)
-    }
-
-    fn shape_at(&self, index: usize) -> [usize; 2] {
-        [self.shape[index % 2], self.shape[1 - index % 2]]
-    }
-
-    fn matrix(&self, index: usize) -> Result<Matrix<'_>> {
-        Ok(Matrix::new(self.format, &self.shape_at(index), &self.matrices[index])?)
-    }
-
-    fn input(&self, n: usize) -> Vec<f32> {
-        Random(n as u64 + 1000).values(n * self.shape[1])
-    }
-
-    fn upload(&self, gpu: &Context) -> Result<Vec<Weights>> {
-        (0..self.matrices.len()).map(|index| Ok(block_on(gpu.upload(&self.matrix(index)?))?)).collect()
-    }
-
-    fn measure(
-        &self,
-        gpu: &Context,
-        weights: &[Weights],
-        setting: Setting,
-        steps: usize,
-    ) -> Result<(Measured<Time>, String)> {
-        let Setting { n, precision, const_table } = setting;
-        let builder = |weights| gpu.matmul(weights).tuned_for(&[n]).precision(precision.of_library());
-        let mut ops = block_on(prepare_all(weights.iter().map(|weights| builder(weights).prepare())))?;
-        if const_table {
-            let builders =
-                weights.iter().zip(&ops).map(|(weights, op)| builder(weights).kernel(op.kernel(n).with_const_table()));
-            ops = block_on(prepare_all(builders.map(|builder| builder.prepare())))?;
-        }
-        let x = self.input(n);
-        let start = block_on(gpu.create_buffer(&x))?;
-        let [m, k] = self.shape.map(|length| block_on(gpu.create_zeroed_buffer(4 * (n * length) as u64)));
-        let results = [m?, k?];
-        let bind = |index: usize| ops[index].bind(&results[1 - index % 2], &results[index % 2], n);
-        let (opening, calls) =
-            (ops[0].bind(&start, &results[0], n)?, (0..ops.len()).map(bind).collect::<Result<Vec<_>, _>>()?);
-
-        block_on(gpu.submit(&opening))?;
-        block_on(gpu.submit(&calls[1]))?;
-        let [first, second] = [block_on(gpu.read::<f32>(&results[0]))?, block_on(gpu.read(&results[1]))?];
-        check_columns(&self.matrix(0)?, &x, &first, precision)?;
-        check_columns(&self.matrix(1)?, &first, &second, precision)?;
-
-        let time = timing::time(gpu, steps, |pass, step| {
-            if step == 0 { &opening } else { &calls[step % calls.len()] }.record(pass)
-        })?;
-        ensure_kept_its_size(&block_on(gpu.read(&results[1]))?)?;
-        Ok((Measured { time, first }, format!("{} {}", ops[0].kernel(n), ops[1].kernel(n))))
-    }
-
-    fn measure_peer(&self, peer: &Backend, n: usize, steps: usize) -> Result<Measured<f64>> {
-        let mut builder = peer.graph();
-        let mut matrices = Vec::new();
-        for (index, bytes) in self.matrices.iter().enumerate() {
-            let [m, k] = self.shape_at(index);
-            matrices.push(builder.input(self.format.ggml_id(), &[k, m], &bytes[..])?);
-        }
-        let x = builder.input_f32(&[self.shape[1], n], &self.input(n))?;
-        let first = builder.mul_mat(matrices[0], x)?;
-        let last = (1..steps).try_fold(first, |x, step| builder.mul_mat(matrices[step % matrices.len()], x))?;
-        let mut graph = builder.build(&[first, last])?;
-        let time = timing::median_us(steps, || graph.run())?;
-        Ok(Measured { time, first: graph.read_f32(first)? })
-    }
-}
-
-/// Checks all rows of up to five columns, the first and the last among them, against the CPU.
-pub fn check_columns(matrix: &Matrix<'_>, x: &[f32], y: &[f32], precision: Precision) -> Result<()> {
-    let (m, k) = (matrix.descriptor().rows(), matrix.descriptor().row_length());
-    let (actual, input) = (sampled_columns(y, m), sampled_columns(x, k));
-    check("our product", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
-}
-
-pub fn sampled_columns(values: &[f32], length: usize) -> Vec<f32> {
-    let last = values.len() / length - 1;
-    let mut columns: Vec<usize> = (0..5).map(|place| place * last / 4).collect();
-    columns.dedup();
-    columns.iter().flat_map(|column| &values[column * length..][..length]).copied().collect()
-}
-
-/// Zeros, infinities and NaNs can be faster than real numbers.
-fn ensure_kept_its_size(values: &[f32]) -> Result<()> {
-    let rms = (values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
-    ensure!(
-        (1e-6..1e6).contains(&rms),
-        "the chain's vector did not keep its size: its root mean square ends at {rms:e}"
-    );
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. docs/performance.md describes the method.
 
+pub mod chain;
 mod clocks;
 mod e2m1;
 mod experts;
@@ -53,6 +54,9 @@ pub struct Arguments {
     /// Where the results go, as JSON. Rows that it already holds for the same adapter stay, unless measured again
     #[arg(short, long, default_value = "target/bench.json")]
     output: PathBuf,
+    /// Check the chain's results without timing them. Several such processes fill the driver's shader cache quickly
+    #[arg(long)]
+    check_only: bool,
     /// The commit to record, for a binary that runs away from its checkout
     #[arg(long)]
     commit: Option<String>,
@@ -88,6 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for &op in Op::value_variants().iter().filter(|op| arguments.op.is_empty() || arguments.op.contains(op)) {
         match op {
             Op::Matmul => matmul::run(&mut bench)?,
+            _ if arguments.check_only => {}
             Op::Moe => experts::run(&mut bench)?,
             Op::SsmScan => scan::run(&mut bench)?,
             Op::Dequantize => rows::dequantize(&mut bench)?,

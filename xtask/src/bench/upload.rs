@@ -7,7 +7,7 @@ use lutquant::synthetic::{Random, scale_for_rms};
 use lutquant::{Format, Matrix};
 use pollster::block_on;
 
-use super::matmul::check_columns;
+use super::chain::check_columns;
 use super::results::{Op, Precision, Row};
 use super::{Bench, timing};
 

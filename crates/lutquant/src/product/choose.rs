@@ -20,8 +20,10 @@ pub(crate) const RUNGS: [u32; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 /// The workgroups that a large GPU runs at once, if each fills a multiprocessor.
 const WAVE: u32 = 128;
 
-/// Cooperative workgroups of eight subgroups: their groups, their fragments and their depth. The rest are splits.
-const COOPERATIVE_SHAPES: [([u32; 2], [u32; 2], u32); 8] = [
+/// A cooperative workgroup of eight subgroups: its groups, its fragments and its depth. The rest are splits.
+type Shape = ([u32; 2], [u32; 2], u32);
+
+const COOPERATIVE_SHAPES: [Shape; 8] = [
     ([2, 2], [4, 4], 2),
     ([2, 1], [4, 4], 2),
     ([4, 1], [2, 2], 2),
@@ -31,6 +33,9 @@ const COOPERATIVE_SHAPES: [([u32; 2], [u32; 2], u32); 8] = [
     ([1, 2], [2, 1], 8),
     ([2, 1], [1, 1], 8),
 ];
+
+/// What a GPU that is not large starts from.
+const MODEST_SHAPE: Shape = ([2, 1], [2, 2], 2);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Problem {
@@ -78,18 +83,22 @@ impl Problem {
 
     /// Every cooperative kernel that the device can run.
     pub fn cooperative_kernels(&self, traits: &DeviceTraits) -> impl Iterator<Item = Kernel> {
-        COOPERATIVE_SHAPES.into_iter().filter_map(move |(groups, fragments, depth)| {
-            let (side, width, splits) =
-                (traits.cooperative_side?, traits.subgroup_widths[1], 8 / (groups[0] * groups[1]));
-            [8, 4].into_iter().find_map(|storing| {
-                let geometry = Cooperative { side, width, groups, fragments, depth, splits, storing, table_copies: 1 };
-                self.with_table(Geometry::Cooperative(geometry), traits.workgroup_bytes, traits)
-            })
+        COOPERATIVE_SHAPES.into_iter().filter_map(|shape| self.cooperative_of(shape, traits))
+    }
+
+    fn cooperative_of(&self, (groups, fragments, depth): Shape, traits: &DeviceTraits) -> Option<Kernel> {
+        let (side, width, splits) = (traits.cooperative_side?, traits.subgroup_widths[1], 8 / (groups[0] * groups[1]));
+        [8, 4].into_iter().find_map(|storing| {
+            let geometry = Cooperative { side, width, groups, fragments, depth, splits, storing, table_copies: 1 };
+            self.with_table(Geometry::Cooperative(geometry), traits.workgroup_bytes, traits)
         })
     }
 
     /// The cooperative kernel whose waves of workgroups should end soonest.
     fn cooperative(&self, traits: &DeviceTraits) -> Option<Kernel> {
+        if !traits.is_large {
+            return self.cooperative_of(MODEST_SHAPE, traits);
+        }
         self.cooperative_kernels(traits).min_by_key(|kernel| {
             let (rows, columns) = (kernel.job_rows(), kernel.job_columns());
             let workgroups = u64::from(self.matrix_rows.div_ceil(rows)) * self.jobs(columns);
@@ -114,7 +123,8 @@ impl Problem {
             self.with_table(Geometry::Tiled(self.wide(tiled)), traits.workgroup_bytes, traits)
         } else {
             // Several of these share a multiprocessor's memory, and each stages the table anew.
-            self.with_table(Geometry::Tiled(self.narrow(tiled, traits)), 8 << 10, traits)
+            let table_bytes = if traits.is_large && self.columns == 8 { 16 << 10 } else { 8 << 10 };
+            self.with_table(Geometry::Tiled(self.narrow(tiled, traits)), table_bytes, traits)
         }
     }
 

@@ -1,0 +1,148 @@
+//! The chain: a product with an m×k matrix, then its result with a k×m one, and so on through many distinct pairs.
+
+use anyhow::{Result, ensure};
+use lutquant::synthetic::{Random, scale_for_rms};
+use lutquant::{Call, Context, Format, Matrix, Weights, prepare_all, reference, wgpu};
+use pollster::block_on;
+use rayon::prelude::*;
+
+use super::check;
+use super::results::Precision;
+use super::timing::{self, Time};
+use crate::ggml::{Backend, Graph};
+
+pub const USUAL_SHAPE: [usize; 2] = [14336, 4096];
+
+pub struct Chain {
+    pub format: Format,
+    pub shape: [usize; 2],
+    /// Those at odd places have the transposed shape.
+    pub matrices: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub n: usize,
+    pub precision: Precision,
+    pub const_table: bool,
+}
+
+/// A chain on our device, whose first two products have been checked.
+pub struct Bound {
+    /// The first product's result.
+    pub first: Vec<f32>,
+    pub kernels: String,
+    /// The first product, on the chain's input rather than its last result.
+    opening: Call,
+    calls: Vec<Call>,
+    last: wgpu::Buffer,
+}
+
+impl Bound {
+    pub fn time(&self, gpu: &Context, steps: usize) -> Result<Time> {
+        let call = |step: usize| if step == 0 { &self.opening } else { &self.calls[step % self.calls.len()] };
+        let time = timing::time(gpu, steps, |pass, step| call(step).record(pass))?;
+        ensure_kept_its_size(&block_on(gpu.read(&self.last))?)?;
+        Ok(time)
+    }
+}
+
+impl Chain {
+    pub fn new(format: Format, shape: [usize; 2], pairs: usize) -> Self {
+        let mut chain = Self { format, shape, matrices: Vec::new() };
+        // Then a pair of products keeps the vector's size.
+        let scale = scale_for_rms(format, ((shape[0] * shape[1]) as f32).powf(-0.25));
+        let seeds = 0..2 * pairs.div_ceil(chain.oversize()) as u64;
+        chain.matrices =
+            seeds.into_par_iter().map(|seed| Random(seed).blocks(format, shape[0] * shape[1], scale)).collect();
+        chain
+    }
+
+    /// About how many times the usual size the matrices are.
+    pub fn oversize(&self) -> usize {
+        (self.shape[0] * self.shape[1] / (USUAL_SHAPE[0] * USUAL_SHAPE[1])).clamp(1, 12)
+    }
+
+    fn shape_at(&self, index: usize) -> [usize; 2] {
+        [self.shape[index % 2], self.shape[1 - index % 2]]
+    }
+
+    fn matrix(&self, index: usize) -> Result<Matrix<'_>> {
+        Ok(Matrix::new(self.format, &self.shape_at(index), &self.matrices[index])?)
+    }
+
+    fn input(&self, n: usize) -> Vec<f32> {
+        Random(n as u64 + 1000).values(n * self.shape[1])
+    }
+
+    pub fn upload(&self, gpu: &Context) -> Result<Vec<Weights>> {
+        (0..self.matrices.len()).map(|index| Ok(block_on(gpu.upload(&self.matrix(index)?))?)).collect()
+    }
+
+    pub fn bind_checked(&self, gpu: &Context, weights: &[Weights], setting: Setting) -> Result<Bound> {
+        let Setting { n, precision, const_table } = setting;
+        let builder = |weights| gpu.matmul(weights).tuned_for(&[n]).precision(precision.of_library());
+        let mut ops = block_on(prepare_all(weights.iter().map(|weights| builder(weights).prepare())))?;
+        if const_table {
+            let builders =
+                weights.iter().zip(&ops).map(|(weights, op)| builder(weights).kernel(op.kernel(n).with_const_table()));
+            ops = block_on(prepare_all(builders.map(|builder| builder.prepare())))?;
+        }
+        let x = self.input(n);
+        let start = block_on(gpu.create_buffer(&x))?;
+        let [m, k] = self.shape.map(|length| block_on(gpu.create_zeroed_buffer(4 * (n * length) as u64)));
+        let results = [m?, k?];
+        let bind = |index: usize| ops[index].bind(&results[1 - index % 2], &results[index % 2], n);
+        let (opening, calls) =
+            (ops[0].bind(&start, &results[0], n)?, (0..ops.len()).map(bind).collect::<Result<Vec<_>, _>>()?);
+
+        block_on(gpu.submit(&opening))?;
+        block_on(gpu.submit(&calls[1]))?;
+        let [first, second] = [block_on(gpu.read::<f32>(&results[0]))?, block_on(gpu.read(&results[1]))?];
+        check_columns(&self.matrix(0)?, &x, &first, precision)?;
+        check_columns(&self.matrix(1)?, &first, &second, precision)?;
+        let kernels = format!("{} {}", ops[0].kernel(n), ops[1].kernel(n));
+        Ok(Bound { first, kernels, opening, calls, last: results[1].clone() })
+    }
+
+    /// A graph of `steps` products that has run once, and its first product's result.
+    pub fn on_peer<'a>(&self, peer: &'a Backend, n: usize, steps: usize) -> Result<(Graph<'a>, Vec<f32>)> {
+        let mut builder = peer.graph();
+        let mut matrices = Vec::new();
+        for (index, bytes) in self.matrices.iter().enumerate() {
+            let [m, k] = self.shape_at(index);
+            matrices.push(builder.input(self.format.ggml_id(), &[k, m], &bytes[..])?);
+        }
+        let x = builder.input_f32(&[self.shape[1], n], &self.input(n))?;
+        let first = builder.mul_mat(matrices[0], x)?;
+        let last = (1..steps).try_fold(first, |x, step| builder.mul_mat(matrices[step % matrices.len()], x))?;
+        let mut graph = builder.build(&[first, last])?;
+        graph.run()?;
+        let first = graph.read_f32(first)?;
+        Ok((graph, first))
+    }
+}
+
+/// Checks all rows of up to five columns, the first and the last among them, against the CPU.
+pub fn check_columns(matrix: &Matrix<'_>, x: &[f32], y: &[f32], precision: Precision) -> Result<()> {
+    let (m, k) = (matrix.descriptor().rows(), matrix.descriptor().row_length());
+    let (actual, input) = (sampled_columns(y, m), sampled_columns(x, k));
+    check("our product", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
+}
+
+pub fn sampled_columns(values: &[f32], length: usize) -> Vec<f32> {
+    let last = values.len() / length - 1;
+    let mut columns: Vec<usize> = (0..5).map(|place| place * last / 4).collect();
+    columns.dedup();
+    columns.iter().flat_map(|column| &values[column * length..][..length]).copied().collect()
+}
+
+/// Zeros, infinities and NaNs can be faster than real numbers.
+fn ensure_kept_its_size(values: &[f32]) -> Result<()> {
+    let rms = (values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() / values.len() as f64).sqrt();
+    ensure!(
+        (1e-6..1e6).contains(&rms),
+        "the chain's vector did not keep its size: its root mean square ends at {rms:e}"
+    );
+    Ok(())
+}
