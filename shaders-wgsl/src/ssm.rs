@@ -19,7 +19,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    fn finish(&self, composer: &mut Composer, name: &str) -> Shader {
+    fn finish(&self, composer: &mut Composer) -> Shader {
         composer
             .count("STATE_SIZE", self.state_size)
             .count("HEAD_SIZE", self.head_size)
@@ -29,7 +29,7 @@ impl Scan {
             .file(wgsl!("ssm/scan_operands.wgsl"))
             .file(wgsl!("ssm/window.wgsl"))
             .file(wgsl!("ssm/step.wgsl"))
-            .finish(format!("lutquant {name} scan"), SCAN_BINDINGS, SharedGroup::None)
+            .finish("lutquant scan".into(), SCAN_BINDINGS, SharedGroup::None)
     }
 }
 
@@ -91,7 +91,63 @@ impl Recurrent {
         } else {
             composer.file(wgsl!("ssm/fold_none.wgsl"));
         }
-        scan.finish(&mut composer, "recurrent")
+        scan.finish(&mut composer)
+    }
+}
+
+/// The geometry of chunked.wgsl.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Chunked {
+    /// The side of a fragment: 8 or 16. It divides `rows` and `chunk`.
+    pub side: u32,
+    /// A multiple of the widest subgroup.
+    pub threads: u32,
+    pub rows: u32,
+    /// The tokens that are multiplied at once.
+    pub chunk: u32,
+}
+
+impl Chunked {
+    /// The vectors of four that hold a row's state, padded so that each half is whole fragments.
+    fn vectors(&self, scan: &Scan) -> u32 {
+        scan.state_size.max(1).next_multiple_of(2 * self.side) / 4
+    }
+
+    pub fn workgroup_bytes(&self, scan: &Scan) -> u32 {
+        let Self { rows, chunk, .. } = *self;
+        let vectors = self.vectors(scan);
+        let halves = chunk * (vectors.max(chunk / 4) + 2) + (chunk + rows) * (vectors + 2) + 2 * chunk * (rows / 4 + 2);
+        let floats = rows * (vectors / 2 + 1) + chunk * ((chunk + rows) / 4 + 1);
+        8 * halves + 16 * floats + 8 * chunk + 16
+    }
+
+    pub fn compose(&self, scan: &Scan) -> Shader {
+        let (Self { side, threads, rows, chunk }, vectors) = (*self, self.vectors(scan));
+        let mut composer = Composer::default();
+        composer
+            .enable("f16")
+            .enable("wgpu_cooperative_matrix")
+            .enable_subgroups()
+            .trust_uniformity()
+            .count("THREADS", threads)
+            .count("SIDE", side)
+            .count("ROWS", rows)
+            .count("CHUNK", chunk)
+            .count("VECTORS", vectors)
+            .count("STATE_BITS", (4 * vectors).next_power_of_two().ilog2())
+            .count("CHUNK_FRAGMENTS", chunk / side)
+            .count("STATE_FRAGMENTS", 4 * vectors / side)
+            .count("LINE_LOADS", (chunk * vectors).div_ceil(threads))
+            .count("STATE_LOADS", (rows * vectors / 2).div_ceil(threads))
+            .alias("Left", format_args!("coop_mat{side}x{side}<f16, A>"))
+            .alias("Right", format_args!("coop_mat{side}x{side}<f16, B>"))
+            .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
+            .file(wgsl!("ssm/chunked.wgsl"))
+            .file(wgsl!("ssm/chunked_products.wgsl"))
+            .file(wgsl!("ssm/chunked_range.wgsl"))
+            .file(wgsl!("ssm/chunked_memory.wgsl"))
+            .file(wgsl!("common/normalise.wgsl"));
+        scan.finish(&mut composer)
     }
 }
 

@@ -19,6 +19,7 @@ pub fn entries() -> Vec<Entry> {
     for device in DeviceClass::ALL {
         entries.extend(preparations(device));
         entries.extend(products(device));
+        entries.extend(state_space(device));
         entries.extend(rows(device));
         #[cfg(feature = "fp4")]
         entries.extend(e2m1_conversions(device));
@@ -125,6 +126,13 @@ pub fn product(
 fn preparations(device: DeviceClass) -> impl Iterator<Item = Entry> {
     let conversions = [Form::Floats, Form::Integers, Form::Halves].map(Form::compose);
     conversions.into_iter().chain([prepare::route()]).map(move |shader| Entry::new(shader, device))
+}
+
+fn state_space(device: DeviceClass) -> impl Iterator<Item = Entry> {
+    crate::ssm::catalogue::shaders(&device.traits()).into_iter().map(move |(shader, details, workgroup_bytes)| {
+        let entry = Entry::new(shader, device);
+        Entry { name: format!("{}{details}", entry.name), workgroup_bytes, ..entry }
+    })
 }
 
 fn products(device: DeviceClass) -> Vec<Entry> {

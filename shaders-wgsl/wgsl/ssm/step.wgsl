@@ -9,7 +9,7 @@ fn softplus(v: f32) -> f32 {
     for (var term = 0u; term < 7u; term++) { // unroll
         series = series * zz + 2.0 / f32(13u - 2u * term);
     }
-    return max(v, 0.0) + z * series;
+    return select(v, 0.0, v < 0.0) + z * series;
 }
 
 // An error in a decay near 1 adds up over all the tokens that the state remembers, so there it is a Taylor series.

@@ -1,12 +1,14 @@
 //! The ops of state-space models: the selective scan, and the convolution that comes before it.
 
 mod bind;
+pub(crate) mod catalogue;
 mod choose;
 mod convolution;
 mod copy;
 mod kernel;
 pub(crate) mod reference;
 mod scan;
+pub(crate) mod self_test;
 mod sequences;
 mod shape;
 
