@@ -18,5 +18,6 @@ mod options;
 mod refusals;
 mod rows;
 mod shaders;
+mod ssm;
 mod uploads;
 mod wild;

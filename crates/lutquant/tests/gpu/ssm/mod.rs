@@ -1,0 +1,7 @@
+//! The selective scan and its convolution.
+
+mod known;
+mod layouts;
+mod random;
+mod refusals;
+mod trial;

@@ -1,0 +1,140 @@
+//! Random numbers and shapes, against the f64 recurrence.
+
+use lutquant::Precision;
+use lutquant::reference::nmse;
+use proptest::prelude::*;
+
+use super::trial::{Op, Trial};
+use crate::common::Device;
+
+const MAMBA2: Op = Op::Mamba2([2, 64, 128, 1]);
+const MAMBA1: Op = Op::Mamba1([40, 1, 16, 1]);
+/// Small, and yet open to every kind of kernel.
+pub const SMALL: Op = Op::Mamba2([4, 16, 20, 2]);
+pub const CONV: Op = Op::Conv { channels: 130, width: 4, bias: true, silu: true };
+
+#[track_caller]
+fn assert_accurate(trial: &Trial, device: Device) {
+    let (gpu, expected) = (device.shared(), trial.reference());
+    for (precision, kernel) in trial.variants(gpu) {
+        let actual = trial.run(gpu, precision, kernel);
+        let error = nmse(&actual.y, &expected.y).max(nmse(&actual.state, &expected.state));
+        // The promise at `Fast` is 2e-4, and f16 keeps it with room to spare.
+        let bound = if actual.is_rounded() { 1e-6 } else { 1e-9 };
+        assert!(error <= bound, "{error:e} from {:?} at {precision:?} for {:?}", actual.kernel, trial.op);
+        assert!(precision == Precision::Fast || !actual.is_rounded());
+    }
+}
+
+#[test]
+fn hundreds_of_tokens_are_accurate_at_any_subgroup_width() {
+    for op in [MAMBA2, MAMBA1] {
+        assert_accurate(&Trial::new(op, 1, 300), Device::Full);
+    }
+}
+
+#[test]
+fn hundreds_of_tokens_are_accurate_within_webgpu_limits() {
+    for op in [MAMBA2, MAMBA1, CONV, Op::Mamba2([1, 3, 1024, 1])] {
+        assert_accurate(&Trial::new(op, 2, 200), Device::WebGpu);
+    }
+}
+
+#[test]
+fn an_error_in_a_steady_decay_does_not_add_up() {
+    let mut trial = Trial::new(SMALL, 1, 500);
+    trial.inputs[1].fill(0.3);
+    trial.inputs[2] = vec![-1e-5, -1e-4, -1e-3, -1e-2];
+    assert_accurate(&trial, Device::Full);
+}
+
+#[test]
+fn a_state_that_grows_is_followed() {
+    let mut trial = Trial::new(SMALL, 1, 70);
+    trial.inputs[2] = vec![0.01, 0.1, 0.5, 0.0];
+    assert_accurate(&trial, Device::Full);
+}
+
+#[test]
+fn numbers_far_outside_the_range_of_f16_are_accurate() {
+    for [x, b, c, state] in
+        [[1e12, 1e9, 1e-15, 1.0], [1e-12, 1e-9, 1e15, 0.0], [0.0, 1.0, 1e7, 1e20], [1e6, 1e6, 1e6, 1e13]]
+    {
+        let mut trial = Trial::new(SMALL, 1, 70);
+        let [x_values, _, _, b_values, c_values] = &mut trial.inputs;
+        for (values, factor) in [(x_values, x), (b_values, b), (c_values, c), (&mut trial.state, state)] {
+            values.iter_mut().for_each(|value| *value *= factor);
+        }
+        assert_accurate(&trial, Device::Full);
+    }
+}
+
+#[test]
+fn one_token_that_wipes_the_state_spoils_no_later_decay() {
+    let mut trial = Trial::new(SMALL, 1, 30);
+    trial.inputs[1][..4].fill(1e9);
+    trial.inputs[0][..64].fill(0.0);
+    assert_accurate(&trial, Device::Full);
+}
+
+#[test]
+fn a_nan_spoils_no_other_row_or_sequence() {
+    let (gpu, mut trial) = (Device::Full.shared(), Trial::new(SMALL, 2, 40));
+    let expected = trial.reference().y;
+    trial.inputs[0][3 * 64 + 5] = f32::NAN;
+    let elsewhere = |y: &[f32]| Vec::from_iter((0..y.len()).filter(|i| i % 64 != 5 || i / 64 >= 40).map(|i| y[i]));
+    for (precision, kernel) in trial.variants(gpu) {
+        let y = trial.run(gpu, precision, kernel).y;
+        assert!(nmse(&elsewhere(&y), &elsewhere(&expected)) <= 1e-6 && y[39 * 64 + 5].is_nan(), "{kernel:?}");
+    }
+}
+
+#[test]
+fn carried_state_gives_what_one_call_does() {
+    let gpu = Device::Full.shared();
+    for (op, per_token) in [(SMALL, &[0, 1, 3, 4][..]), (MAMBA1, &[0, 1, 3, 4]), (CONV, &[0])] {
+        let whole = Trial::new(op, 1, 300);
+        let [mut first, mut second] = [129, 171].map(|tokens| Trial { tokens, ..whole.clone() });
+        for &input in per_token {
+            second.inputs[input] = first.inputs[input].split_off(whole.inputs[input].len() / 300 * 129);
+        }
+        for (precision, kernel) in whole.variants(gpu) {
+            let (all, front) = (whole.run(gpu, precision, kernel), first.run(gpu, precision, kernel));
+            second.state = front.state;
+            let back = second.run(gpu, precision, kernel);
+            let error = nmse(&[front.y, back.y].concat(), &all.y).max(nmse(&back.state, &all.state));
+            assert!(error <= if all.is_rounded() { 1e-6 } else { 0.0 }, "{error:e} from {:?} for {op:?}", all.kernel);
+            assert_eq!(whole.run(gpu, precision, kernel).y, all.y, "a second run gave other bits");
+        }
+    }
+}
+
+fn scans() -> impl Strategy<Value = Op> {
+    let head_sizes = prop_oneof![1..8usize, Just(16), Just(48)];
+    (1..4usize, head_sizes, 1..270usize, 1..4usize, any::<bool>()).prop_map(|(heads, size, state, groups, is_first)| {
+        let sizes = [heads * groups, size, state, groups];
+        if is_first { Op::Mamba1(sizes) } else { Op::Mamba2(sizes) }
+    })
+}
+
+fn convolutions() -> impl Strategy<Value = Op> {
+    (1..300usize, prop_oneof![1..6usize, 9..=32usize], any::<bool>(), any::<bool>())
+        .prop_map(|(channels, width, bias, silu)| Op::Conv { channels, width, bias, silu })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3, max_shrink_iters: 20, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_scan_of_any_shape_is_right(op in scans(), sequences in 1..3usize, tokens in 2..40usize) {
+        Trial::new(op, sequences, tokens).check_variants(Device::Full.shared());
+        Trial::new(op, sequences, 1).check(Device::Full.shared(), Precision::Exact, None);
+    }
+
+    #[test]
+    fn a_convolution_of_any_shape_is_right(op in convolutions(), sequences in 1..3usize) {
+        for tokens in [1, 2, 9, 70] {
+            Trial::new(op, sequences, tokens).check_variants(Device::Full.shared());
+        }
+    }
+}
