@@ -8,6 +8,7 @@ mod pieces;
 mod print;
 mod product;
 mod rows;
+mod safetensors;
 
 use std::process::ExitCode;
 

@@ -5,6 +5,7 @@ mod dequantize;
 mod devices;
 mod inspect;
 mod matmul;
+mod ssm_scan;
 mod tune;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ pub enum Command {
     Matmul(matmul::Arguments),
     /// Find the fastest kernels for a model's shapes on this GPU
     Tune(tune::Arguments),
+    /// Run Mamba's selective scan on the arrays of a safetensors file
+    SsmScan(ssm_scan::Arguments),
 }
 
 impl Command {
@@ -38,6 +41,7 @@ impl Command {
             Self::Dequantize(arguments) => dequantize::run(arguments, options).await,
             Self::Tune(arguments) => tune::run(arguments, options).await,
             Self::Matmul(arguments) => matmul::run(arguments, options).await,
+            Self::SsmScan(arguments) => ssm_scan::run(arguments, options).await,
         }
     }
 }

@@ -4,3 +4,4 @@ mod arrays;
 mod folder;
 mod refusals;
 mod reports;
+mod ssm_scan;
