@@ -2,6 +2,7 @@
 
 mod products;
 mod rows;
+mod ssm;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ const OPS: &[(&str, Cases)] = &[
     ("batches", products::batches),
     ("experts", products::experts),
     ("fusion", products::fusion),
+    ("ssm_scan", ssm::scans),
+    ("ssm_conv", ssm::convolutions),
     ("dequantize", rows::dequantize),
     ("get_rows", rows::get_rows),
     ("e2m1", rows::e2m1),
