@@ -8,11 +8,13 @@ export class Report {
   #formats = new Map();
   #counts = { passed: 0, failed: 0, skipped: 0 };
   #speeds = [];
+  /** In millions or billions. */
   #weightsTimed;
   #bytesDone = 0;
 
   constructor(title, { isSoftware, timedShape }) {
-    this.#weightsTimed = timedShape[0] * timedShape[1];
+    const [unit, unitName] = isSoftware ? [1e6, "Millions"] : [1e9, "Billions"];
+    this.#weightsTimed = (timedShape[0] * timedShape[1]) / unit;
     for (const id of ["rows", "formats", "chart"]) byId(id).replaceChildren();
     for (const id of ["problem", "tensors", "speed"]) byId(id).hidden = true;
     byId("run").hidden = false;
@@ -20,7 +22,7 @@ export class Report {
     byId("summary").textContent = "Reading the header…";
     byId("progress").value = 0;
     byId("speed-note").replaceChildren(
-      `Billions of weights a second, in a checked ${timedShape.join(" × ")} mat-vec of the model's blocks. `,
+      `${unitName} of weights a second, in a checked ${timedShape.join(" × ")} mat-vec of the model's blocks. `,
       isSoftware ? element("span", "software", "This adapter is software, so they say nothing about a GPU.") : "",
     );
     document.body.dataset.state = "running";
@@ -35,7 +37,7 @@ export class Report {
         this.#formats.set(format, { tag, waiting: 0, statuses: new Set() });
       }
       this.#formats.get(format).waiting += 1;
-      this.#tensors.push({ name, format, bytes, errorCell: cells[4], resultCell: cells[5] });
+      this.#tensors.push({ format, bytes, errorCell: cells[4], resultCell: cells[5] });
     }
     byId("progress").max = tensors.reduce((sum, tensor) => sum + work(tensor), 0);
     byId("tensors").hidden = false;
@@ -91,7 +93,7 @@ export class Report {
     byId("chart").replaceChildren(...speeds.map(({ format, seconds, bytes, kernel }) => {
       const bar = element("span", "bar");
       bar.style.width = `${(100 * fastest) / seconds}%`;
-      const figure = element("span", "", digits(this.#weightsTimed / seconds / 1e9));
+      const figure = element("span", "", digits(this.#weightsTimed / seconds));
       const item = element("li", "", element("span", "", format), bar, figure);
       item.title = `${digits(seconds * 1e6)} µs and ${digits(bytes / seconds / 1e9)} GB/s, by the ${kernel} kernel`;
       return item;

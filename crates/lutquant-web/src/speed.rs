@@ -6,7 +6,6 @@ use lutquant::{Call, Context, Descriptor, Format, Matrix, Precision, Weights, re
 
 use crate::check::{bound, ensure_close, unwritten};
 
-const ROW_LENGTH: usize = 4096;
 /// The matrix repeats this many rows, which are all that the host holds.
 const DISTINCT_ROWS: usize = 64;
 /// Long against the wait for a result, and against the coarse clocks of browsers.
@@ -22,15 +21,16 @@ pub struct Speed {
 /// The shape of the matrix. A software adapter gets a small one.
 pub fn shape(gpu: &Context) -> [usize; 2] {
     let is_software = gpu.device().adapter_info().device_type == wgpu::DeviceType::Cpu;
-    [if is_software { DISTINCT_ROWS } else { 4096 }, ROW_LENGTH]
+    [if is_software { 512 } else { 4096 }; 2]
 }
 
 /// Builds a matrix from random picks of `blocks`, checks its product, and times it.
 pub async fn measure(gpu: &Context, format: Format, blocks: &[u8]) -> Result<Speed> {
     let (mut random, blocks) = (Random(1), blocks.chunks(format.block_bytes()).collect::<Vec<_>>());
-    let picks = DISTINCT_ROWS * ROW_LENGTH / format.block_weights();
-    let rows: Vec<u8> = (0..picks).flat_map(|_| blocks[random.below(blocks.len())]).copied().collect();
     let descriptor = Descriptor::new(format, &shape(gpu))?;
+    let row_length = descriptor.row_length();
+    let picks = DISTINCT_ROWS * row_length / format.block_weights();
+    let rows: Vec<u8> = (0..picks).flat_map(|_| blocks[random.below(blocks.len())]).copied().collect();
     let repeats = descriptor.rows() / DISTINCT_ROWS;
     let mut upload = gpu.begin_upload(&descriptor).await?;
     for _ in 0..repeats {
@@ -38,8 +38,8 @@ pub async fn measure(gpu: &Context, format: Format, blocks: &[u8]) -> Result<Spe
     }
     let weights = upload.finish().await?;
 
-    let x = random.values(ROW_LENGTH);
-    let expected = reference::matmul(&Matrix::new(format, &[DISTINCT_ROWS, ROW_LENGTH], &rows)?, &x, 1)?;
+    let x = random.values(row_length);
+    let expected = reference::matmul(&Matrix::new(format, &[DISTINCT_ROWS, row_length], &rows)?, &x, 1)?;
     let speed = check_and_time(gpu, &weights, &x, &expected.repeat(repeats)).await;
     weights.destroy();
     speed

@@ -1,7 +1,6 @@
-// Runs this browser's share of the tests, and posts each outcome to `cargo xtask web --test`.
+// Runs the tests that `cargo xtask web --test` hands this browser, and posts each outcome.
 
-const query = new URLSearchParams(location.search);
-const [part, parts] = ["part", "parts"].map((name) => Number(query.get(name)));
+const part = Number(new URLSearchParams(location.search).get("part"));
 const post = (event, data) => fetch("report", { method: "POST", body: JSON.stringify({ part, event, ...data }) });
 
 // Panics and the device's uncaptured errors come this way, and fail the test that is running or else the next.
@@ -16,7 +15,8 @@ try {
   await init();
   const filter = await (await fetch("filter.txt")).text();
   const tests = [...pageTests, ...libraryTests()].filter((test) => test.name.includes(filter));
-  for (const test of tests.filter((_, index) => index % parts === part)) {
+  const take = async () => tests[await (await post("idle")).json()];
+  for (let test = await take(); test; test = await take()) {
     await post("started", { name: test.name });
     const outcome = test.run().then((note) => ({ note }), (error) => ({ reason: error.message }));
     const { note = "", reason } = await Promise.race([trouble.promise, outcome]);

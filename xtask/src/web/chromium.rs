@@ -11,11 +11,13 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::process;
 
 const NAMES: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
-const FLAGS: [&str; 11] = [
+const FLAGS: [&str; 12] = [
     "--headless",
     // These two give the software adapter, so that the tests meet the same device everywhere.
     "--enable-unsafe-webgpu",
     "--use-webgpu-adapter=swiftshader",
+    // Workgroup memory is then zeroed by a loop. SwiftShader's own way more than doubles the time to compile a table.
+    "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension",
     // On a busy machine, it would take a slow compile for a hang.
     "--disable-gpu-watchdog",
     "--no-first-run",

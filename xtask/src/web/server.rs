@@ -19,8 +19,13 @@ pub type Files = BTreeMap<String, PathBuf>;
 
 pub struct Server {
     pub url: String,
-    /// The bodies of POST requests.
-    pub posts: Receiver<Vec<u8>>,
+    pub posts: Receiver<Post>,
+}
+
+/// A POST request, which waits for its reply. Dropping it replies with nothing.
+pub struct Post {
+    pub body: Vec<u8>,
+    pub reply: Sender<String>,
 }
 
 impl Server {
@@ -46,7 +51,7 @@ pub fn files_in(dir: &Path) -> Result<Files> {
     entries.map(|entry| Ok(entry.map(|entry| (entry.file_name().to_string_lossy().into(), entry.path()))?)).collect()
 }
 
-fn answer(mut stream: &TcpStream, files: &Files, posts: &Sender<Vec<u8>>) -> Result<()> {
+fn answer(mut stream: &TcpStream, files: &Files, posts: &Sender<Post>) -> Result<()> {
     let (mut reader, mut head) = (BufReader::new(stream.take(MOST_REQUEST_BYTES)), Vec::new());
     while !head.ends_with(b"\r\n\r\n") && reader.read_until(b'\n', &mut head)? > 0 {}
     let mut headers = [httparse::EMPTY_HEADER; 64];
@@ -64,8 +69,11 @@ fn answer(mut stream: &TcpStream, files: &Files, posts: &Sender<Vec<u8>>) -> Res
     if request.method == Some("POST") {
         let mut body = Vec::new();
         reader.take(header("Content-Length").context("no length")?.parse()?).read_to_end(&mut body)?;
-        posts.send(body)?;
-        return send_head(stream, "200 OK", 0, "");
+        let (reply, replied) = mpsc::channel();
+        posts.send(Post { body, reply })?;
+        let reply = replied.recv().unwrap_or_default();
+        send_head(stream, "200 OK", reply.len() as u64, "")?;
+        return Ok(stream.write_all(reply.as_bytes())?);
     }
     let name = request.path.and_then(|path| path.strip_prefix('/')?.split('?').next()).context("no path")?;
     let name = if name.is_empty() { "index.html" } else { name };

@@ -9,16 +9,16 @@ use lutquant::files::Escaped;
 use serde::Deserialize;
 
 use super::chromium::{self, Browser};
-use super::server::{Files, Server, files_in};
+use super::server::{Files, Post, Server, files_in};
 use super::{fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;
 /// For one test. It is there to end a hang, and is far beyond what a test takes on a busy machine.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Deserialize)]
-struct Post {
+struct Message {
     part: usize,
     #[serde(flatten)]
     event: Event,
@@ -27,9 +27,17 @@ struct Post {
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
 enum Event {
-    Started { name: String },
-    Passed { note: String },
-    Failed { reason: String },
+    /// Asks for the number of a test that no browser has taken.
+    Idle,
+    Started {
+        name: String,
+    },
+    Passed {
+        note: String,
+    },
+    Failed {
+        reason: String,
+    },
     Finished,
 }
 
@@ -57,7 +65,7 @@ pub fn run(mut files: Files, filter: &str, dir: &Path) -> Result<()> {
 
     let count = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_BROWSERS));
     let open = |part| {
-        let url = format!("{}run.html?part={part}&parts={count}", server.url);
+        let url = format!("{}run.html?part={part}", server.url);
         let browser = Browser::open(&program, &url, &scratch.path().join(format!("profile-{part}")))?;
         Ok(Some(Part { browser, test: "loading the tests".into(), since: Instant::now() }))
     };
@@ -76,12 +84,16 @@ pub fn run(mut files: Files, filter: &str, dir: &Path) -> Result<()> {
 
 /// Prints the outcomes until every part has finished, ended or hung.
 fn follow(server: &Server, mut parts: Vec<Option<Part>>) -> Result<Tally> {
-    let mut tally = Tally::default();
+    let (mut tally, mut taken) = (Tally::default(), 0);
     while parts.iter().any(Option::is_some) {
-        if let Ok(body) = server.posts.recv_timeout(Duration::from_millis(200)) {
-            let post: Post = serde_json::from_slice(&body).context("the page posted something unexpected")?;
+        if let Ok(Post { body, reply }) = server.posts.recv_timeout(Duration::from_millis(200)) {
+            let post: Message = serde_json::from_slice(&body).context("the page posted something unexpected")?;
             let Some(Some(part)) = parts.get_mut(post.part) else { continue };
             match post.event {
+                Event::Idle => {
+                    reply.send(taken.to_string())?;
+                    taken += 1;
+                }
                 Event::Started { name } => (part.test, part.since) = (name, Instant::now()),
                 Event::Passed { note } => tally.pass(part, &note),
                 Event::Failed { reason } => tally.fail(part, &reason),
@@ -91,7 +103,7 @@ fn follow(server: &Server, mut parts: Vec<Option<Part>>) -> Result<Tally> {
         for slot in &mut parts {
             let Some(part) = slot else { continue };
             if let Err(error) = part.ensure_alive() {
-                tally.fail(part, &format!("{error:#}; this browser's other tests did not run"));
+                tally.fail(part, &format!("{error:#}"));
                 *slot = None;
             }
         }

@@ -10,7 +10,7 @@ use super::List;
 use super::devices::Device;
 use crate::check::{bound, ensure_close};
 
-const FORMAT: Format = Format::Iq4Nl;
+const FORMAT: Format = super::products::QUICK;
 const SHAPE: [usize; 2] = [64, 256];
 
 pub fn add(list: &mut List<'_>) {

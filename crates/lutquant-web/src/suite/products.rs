@@ -15,6 +15,8 @@ const ROWS: usize = 74;
 const ROW_LENGTH: usize = 512;
 const MANY: usize = 19;
 const SLOTS: usize = 3;
+/// For tests of what is the same in all formats. SwiftShader takes seconds to compile a pipeline, and least for this.
+pub const QUICK: Format = Format::Q4_1;
 
 pub fn add(list: &mut List<'_>) {
     let device = list.device;
@@ -24,32 +26,28 @@ pub fn add(list: &mut List<'_>) {
     let mut add = |name: &str, case: Case| {
         list.add(format!("{name}, {}{}", case.format, case.placement.suffix()), move |gpu| case.check(gpu));
     };
+    // The page's sample runs every format's mat-vec on the full device.
+    let (name, columns) = if device == Device::Full { ("mat-mul", 2) } else { ("mat-vec", 1) };
     for &format in Format::ALL {
-        add("mat-vec", of(format, 1));
-        add("mat-mul", of(format, MANY));
+        add(name, of(format, columns));
     }
-    for columns in [1, 2, 4, 8] {
-        add(&format!("every kernel, n = {columns}"), Case { every_kernel: true, ..of(Format::Iq4Nl, columns) });
+    for columns in [1, 3] {
+        add(&format!("every kernel, n = {columns}"), Case { every_kernel: true, ..of(QUICK, columns) });
     }
-    add("exact mat-vec", Case { precision: Precision::Exact, ..of(Format::Iq1S, 1) });
-    add("long rows", Case { row_length: 8448, ..of(Format::Iq3Xxs, 1) });
-    add("an odd number of blocks", Case { row_length: 96, ..of(Format::Mxfp4, 1) });
-    add("batches", Case { op: Op::Batches, ..of(Format::Iq4Xs, 2) });
-    add("SwiGLU with a bias", Case { gate: Some(Gate::SwiGlu), has_bias: true, ..of(Format::Iq2S, 1) });
-    add("a residual and a scale", Case { accumulate: true, scale: 0.25, ..of(Format::Nvfp4, 2) });
-    add("f16 in and out", Case { number: FloatType::F16, precision: Precision::Fast, ..of(Format::Iq4Nl, 2) });
-    for placement in [Placement::Apart, Placement::Arena] {
-        for tokens in [1, MANY] {
-            let experts = Case { op: Op::Experts { input_per_slot: false }, placement, ..of(Format::Mxfp4, tokens) };
-            add(&format!("experts, {tokens} tokens"), experts);
-            let down = Case { op: Op::Experts { input_per_slot: true }, ..experts };
-            add(&format!("experts with an input per slot, {tokens} tokens"), down);
-        }
-    }
-    let experts = Case { op: Op::Experts { input_per_slot: false }, ..of(Format::Mxfp4, 1) };
-    add("experts with gpt-oss's gate", Case { gate: Some(Gate::SwiGluGptOss), ..experts });
-    add("mat-vec", Case { placement: Placement::Arena, ..of(Format::Iq2Xxs, 1) });
-    add("mat-mul", Case { placement: Placement::Arena, ..of(Format::Iq2Xxs, MANY) });
+    add("mat-mul of many columns", of(Format::Iq4Nl, MANY));
+    add("mat-mul of many columns", Case { placement: Placement::Arena, ..of(QUICK, MANY) });
+    add("exact mat-vec", Case { precision: Precision::Exact, placement: Placement::Arena, ..of(Format::Iq1S, 1) });
+    add("long rows of an odd number of blocks", Case { row_length: 8416, ..of(QUICK, 1) });
+    add("batches", Case { op: Op::Batches, ..of(QUICK, 1) });
+    add("SwiGLU with a bias", Case { gate: Some(Gate::SwiGlu), has_bias: true, ..of(QUICK, 1) });
+    add("a residual and a scale", Case { accumulate: true, scale: 0.25, ..of(QUICK, 1) });
+    add("f16 in and out", Case { number: FloatType::F16, precision: Precision::Fast, ..of(QUICK, 1) });
+    let experts = |input_per_slot, case| Case { op: Op::Experts { input_per_slot }, ..case };
+    let in_arena = |columns| Case { placement: Placement::Arena, ..of(QUICK, columns) };
+    add("experts with gpt-oss's gate", experts(false, Case { gate: Some(Gate::SwiGluGptOss), ..of(Format::Mxfp4, 1) }));
+    add("experts with an input per slot", experts(true, in_arena(1)));
+    add("experts for several tokens", experts(false, of(QUICK, 5)));
+    add("experts for several tokens, with an input per slot", experts(true, in_arena(5)));
 }
 
 #[derive(Clone, Copy)]

@@ -5,6 +5,7 @@ use lutquant::synthetic::Random;
 use lutquant::{Context, FloatType, Format, Matrix, reference};
 
 use super::List;
+use super::devices::Device;
 use super::operands::{Placement, blank, bytes};
 use crate::check::ensure_equal;
 
@@ -12,7 +13,9 @@ const SHAPE: [usize; 2] = [37, 512];
 const IDS: [i32; 6] = [36, 0, -1, 5, 37, 5];
 
 pub fn add(list: &mut List<'_>) {
-    let plain = Format::ALL.iter().map(|&format| (format, FloatType::F32, Placement::Apart));
+    // The kernel uses nothing optional, and the page's sample dequantizes every format on the full device.
+    let formats = if list.device == Device::Bare { Format::ALL } else { &[] };
+    let plain = formats.iter().map(|&format| (format, FloatType::F32, Placement::Apart));
     let others = [(Format::Iq3S, FloatType::F16, Placement::Arena), (Format::Nvfp4, FloatType::Bf16, Placement::Arena)];
     for (format, number, placement) in plain.chain(others) {
         let name = format!("dequantize and get_rows, {format} to {number:?}{}", placement.suffix());
