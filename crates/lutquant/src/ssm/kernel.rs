@@ -67,6 +67,8 @@ impl ScanKernel {
             ),
             Geometry::Chunked(chunked) => (
                 traits.cooperative_side == Some(chunked.side)
+                    // lavapipe's compiler crashes on this kernel's 8 × 8 matrices when its subgroups are wider.
+                    && (chunked.side == 16 || traits.subgroup_widths[1] == chunked.side)
                     && problem.precision == Precision::Fast
                     && !scan.rate_per_element
                     && scan.head_size.is_multiple_of(chunked.rows)
