@@ -37,6 +37,7 @@ impl Kernels {
             ("VOCABULARY", config.vocabulary),
             ("CAPACITY", capacity(config, context)),
             ("ROW_GROUPS", row_groups(config)),
+            ("PART", part(config, device.limits().max_compute_workgroup_storage_size as usize)),
         ];
         let sizes = sizes.map(|(name, size)| format!("const {name} = {size}u;\n")).concat();
         let header = format!("{sizes}const EPSILON = {:e}f;\n{}", config.epsilon, include_str!("wgsl/common.wgsl"));
@@ -130,5 +131,13 @@ fn capacity(config: &Config, context: usize) -> usize {
 }
 
 fn row_groups(config: &Config) -> usize {
-    ATTENTION_THREADS / (config.head_size / 8)
+    (ATTENTION_THREADS / (config.head_size / 8)).min(16)
+}
+
+/// The most octets of a head that `attend_many.wgsl` can stage at a time.
+fn part(config: &Config, workgroup_bytes: usize) -> usize {
+    let (octets, tile) = (config.head_size / 8, config.head_size / 2);
+    let vectors = |part: usize| part * tile + row_groups(config) * (tile.max(8 * part) + 1 + octets);
+    let fits = |&part: &usize| octets.is_multiple_of(part) && 16 * vectors(part) <= workgroup_bytes;
+    (1..=octets).rfind(fits).unwrap_or(1)
 }

@@ -13,18 +13,30 @@
 const THREADS = ROW_GROUPS * OCTETS;
 const ROWS = 4u * ROW_GROUPS;
 const TILE = 4u * OCTETS;
-const_assert CAPACITY % TILE == 0u;
+// A tile may not fit workgroup memory, so it passes through in parts: PART octets of all its keys, and then whole
+// values of 4 * PART positions.
+const STAGED = PART * TILE;
+const_assert CAPACITY % TILE == 0u && OCTETS % PART == 0u;
 
+var<workgroup> staged: array<Packed, STAGED>;
+// A part of each row group's queries, and later its weights. The extra one puts row groups in different banks.
+var<workgroup> by_row: array<array<vec4f, max(8u * PART, TILE) + 1u>, ROW_GROUPS>;
 // Each thread's highest scores, and at the end its sums of weights.
 var<workgroup> partials: array<vec4f, THREADS>;
-// The extra one puts row groups in different banks.
-var<workgroup> weights: array<array<vec4f, TILE + 1u>, ROW_GROUPS>;
+
+var<private> thread: u32;
+var<private> row_group: u32;
+var<private> octet: u32;
+// The two halves of the thread's octet of the results.
+var<private> low: mat4x4f;
+var<private> high: mat4x4f;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) index: u32) {
+    thread = index;
+    row_group = index / OCTETS;
+    octet = index % OCTETS;
     let kv_head = workgroup.x;
-    let row_group = thread / OCTETS;
-    let octet = thread % OCTETS;
     let last_row = batch.count * GROUP - 1u;
     // The last rows have the most to look at, so they start first.
     let first_row = (last_row / ROWS - workgroup.y) * ROWS;
@@ -35,9 +47,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 
     var highest = vec4(MASKED);
     var totals = vec4(0.0);
-    var result: array<vec4f, 8>;
     for (var start = 0u; start <= last_position; start += TILE) {
-        var scores = score(tokens * QKV_OCTETS + heads * OCTETS, key_index(kv_head, start + octet, 0u));
+        var scores = score(tokens * QKV_OCTETS + heads * OCTETS + octet, key_index(kv_head, start, 0u));
         for (var i = 0u; i < 4u; i++) {
             scores[i] = select(vec4(MASKED), scores[i], vec4(start + i * OCTETS + octet) <= batch.position + tokens);
         }
@@ -51,23 +62,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let fade = weigh(highest, raised);
         highest = raised;
         totals *= fade;
+        low = scale_rows(low, fade);
+        high = scale_rows(high, fade);
         for (var i = 0u; i < 4u; i++) {
             let weight = weigh(scores[i], raised);
             totals += weight;
-            weights[row_group][i * OCTETS + octet] = weight;
+            by_row[row_group][i * OCTETS + octet] = weight;
         }
-        for (var i = 0u; i < 8u; i++) {
-            result[i] *= fade;
-        }
-        workgroupBarrier();
-
-        for (var key = 0u; key < TILE; key++) {
-            let weight = weights[row_group][key];
-            let value = unpack(values[value_index(kv_head, start + key, octet)]);
-            for (var i = 0u; i < 8u; i++) {
-                result[i] = fma(weight, vec4(value[i / 4u][i % 4u]), result[i]);
-            }
-        }
+        add_values(value_index(kv_head, start, 0u));
     }
 
     partials[thread] = totals;
@@ -76,27 +78,82 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     for (var i = 0u; i < OCTETS; i++) {
         total += partials[row_group * OCTETS + i];
     }
-    let low = transpose(mat4x4(result[0], result[1], result[2], result[3]));
-    let high = transpose(mat4x4(result[4], result[5], result[6], result[7]));
+    let results = array(transpose(scale_rows(low, 1.0 / total)), transpose(scale_rows(high, 1.0 / total)));
     for (var i = 0u; i < 4u; i++) {
         if rows[i] <= last_row {
-            attended[(tokens[i] * HEADS + heads[i]) * OCTETS + octet] = Octet(low[i], high[i]) * (1.0 / total[i]);
+            attended[(tokens[i] * HEADS + heads[i]) * OCTETS + octet] = Octet(results[0][i], results[1][i]);
         }
     }
 }
 
-// The scores of the four rows whose queries start at `queries`, with four keys that lie OCTETS positions apart.
-fn score(queries: vec4u, first_key: u32) -> array<vec4f, 4> {
-    var scores: array<vec4f, 4>;
-    for (var octet = 0u; octet < OCTETS; octet++) {
-        let at = queries + octet;
-        let rows = array(qkv[at.x], qkv[at.y], qkv[at.z], qkv[at.w]);
-        let low = transpose(mat4x4(rows[0][0], rows[1][0], rows[2][0], rows[3][0]));
-        let high = transpose(mat4x4(rows[0][1], rows[1][1], rows[2][1], rows[3][1]));
-        for (var i = 0u; i < 4u; i++) {
-            let key = unpack(keys[first_key + key_index(0u, i * OCTETS, octet)]);
-            scores[i] = add_product(add_product(scores[i], low, key[0]), high, key[1]);
+// The scores of the thread's rows with four keys that lie OCTETS positions apart. It stages the octets at `queries`.
+fn score(queries: vec4u, first_key: u32) -> mat4x4f {
+    var scores = mat4x4f();
+    for (var first = 0u; first < OCTETS; first += PART) {
+        for (var i = 0u; i < STAGED; i += THREADS) {
+            let at = i + thread;
+            if STAGED % THREADS == 0u || at < STAGED {
+                staged[at] = keys[first_key + key_index(0u, at % TILE, first + at / TILE)];
+            }
         }
+        if octet / PART == first / PART {
+            let rows = array(qkv[queries.x], qkv[queries.y], qkv[queries.z], qkv[queries.w]);
+            for (var i = 0u; i < 8u; i++) {
+                let four = i / 4u;
+                let columns = transpose(mat4x4(rows[0][four], rows[1][four], rows[2][four], rows[3][four]));
+                by_row[row_group][i * PART + octet % PART] = columns[i % 4u];
+            }
+        }
+        workgroupBarrier();
+
+        for (var at = 0u; at < PART; at++) {
+            let query = array(four_by_row(at, PART), four_by_row(4u * PART + at, PART));
+            for (var i = 0u; i < 4u; i++) {
+                let key = unpack(staged[at * TILE + i * OCTETS + octet]);
+                scores[i] = add_product(add_product(scores[i], query[0], key[0]), query[1], key[1]);
+            }
+        }
+        workgroupBarrier();
     }
     return scores;
+}
+
+// Adds the tile's values to the results, by the weights in `by_row`.
+fn add_values(first_value: u32) {
+    for (var first = 0u; first < TILE; first += 4u * PART) {
+        for (var i = 0u; i < STAGED; i += THREADS) {
+            if STAGED % THREADS == 0u || i + thread < STAGED {
+                staged[i + thread] = values[first_value + first * OCTETS + i + thread];
+            }
+        }
+        workgroupBarrier();
+
+        for (var key = 0u; key < 4u * PART; key += 4u) {
+            let weights = four_by_row(first + key, 1u);
+            let at = key * OCTETS + octet + OCTETS * vec4(0u, 1u, 2u, 3u);
+            let four = array(unpack(staged[at.x]), unpack(staged[at.y]), unpack(staged[at.z]), unpack(staged[at.w]));
+            low = add_products(low, weights, transpose(mat4x4(four[0][0], four[1][0], four[2][0], four[3][0])));
+            high = add_products(high, weights, transpose(mat4x4(four[0][1], four[1][1], four[2][1], four[3][1])));
+        }
+        workgroupBarrier();
+    }
+}
+
+fn four_by_row(first: u32, step: u32) -> mat4x4f {
+    let own = &by_row[row_group];
+    return mat4x4((*own)[first], (*own)[first + step], (*own)[first + 2u * step], (*own)[first + 3u * step]);
+}
+
+// `sum + a * b`.
+fn add_products(sum: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
+    return mat4x4(
+        add_product(sum[0], a, b[0]),
+        add_product(sum[1], a, b[1]),
+        add_product(sum[2], a, b[2]),
+        add_product(sum[3], a, b[3]),
+    );
+}
+
+fn scale_rows(matrix: mat4x4f, factors: vec4f) -> mat4x4f {
+    return mat4x4(matrix[0] * factors, matrix[1] * factors, matrix[2] * factors, matrix[3] * factors);
 }
