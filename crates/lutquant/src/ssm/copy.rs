@@ -14,7 +14,7 @@ const MAX_WORKGROUPS: u32 = 1024;
 
 #[derive(Clone, Copy)]
 enum Order {
-    InOrder,
+    Straight,
     Gather,
     Scatter,
 }
@@ -29,7 +29,7 @@ pub(super) struct Copier<'a> {
 impl<'a> Copier<'a> {
     pub fn copy(&self, source: &Operand<'a>, destination: &Operand<'a>) -> Step<'a> {
         let bound = self.whole(source);
-        self.step(Order::InOrder, source, [0; 3], [bound.clone(), bound, self.whole(destination)])
+        self.step(Order::Straight, source, [0; 3], [bound.clone(), bound, self.whole(destination)])
     }
 
     /// Column `q` of `destination` becomes slot `ids[q]`, or zeros.
