@@ -59,6 +59,7 @@ impl Decode {
             .count("INPUT_BINDING", 4)
             .flag("HAS_SCALES", self.has_scales)
             .file(wgsl!("rows/rows.wgsl"))
+            .file(if self.has_interior() { wgsl!("rows/interior.wgsl") } else { wgsl!("rows/interior_none.wgsl") })
             .file(if self.has_floats() { wgsl!("rows/staged_floats.wgsl") } else { wgsl!("rows/staged_integers.wgsl") })
             .file(match self.output {
                 Float::F16 if self.may_pack => wgsl!("rows/quick_f16.wgsl"),
@@ -76,6 +77,10 @@ impl Decode {
         }
         self.rows.add_pinned_to(composer.file(wgsl!("common/arena.wgsl")), 1);
         composer.finish(format!("lutquant {} rows to {:?}", self.rows.format, self.output), BINDINGS, SharedGroup::None)
+    }
+
+    fn has_interior(&self) -> bool {
+        self.output != Float::F32 && !self.has_floats() && self.rows.chunks >= self.most_steps() * self.step_chunks()
     }
 
     fn has_floats(&self) -> bool {

@@ -60,6 +60,10 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     let first_row = group.y * TILE_ROWS;
     let source = source_of(first_row + row);
     let first_step = group.x * rows.steps;
+    if is_interior(first_row, first_step) {
+        decode_interior(source.row, first_row, first_step, thread);
+        return;
+    }
 
     // While memory is busy with stores a load takes microseconds, so all start at once. That is worth up to 1.2 times
     // the speed on an H100.
@@ -125,15 +129,19 @@ fn store_rows(first_row: u32, step: u32, word: u32) {
     let count = min(rows.count - first_row, TILE_ROWS);
     let none_is_elsewhere = rows.has_ids == 0u || rows.part_rows == rows.matrix_rows;
     if count == TILE_ROWS && none_is_elsewhere && mask == 0xFFFFFFFFu && has_quick_word() {
-        for (var row = 0u; row < TILE_ROWS; row++) { // unroll
-            output[start + row * rows.output_stride] = quick_word(values_of(row, word));
-        }
+        store_whole_words(start, word);
         return;
     }
     for (var row = 0u; row < count; row++) {
         if staged[row].is_written != 0u {
             write_output_bits(start + row * rows.output_stride, output_word(values_of(row, word)), mask);
         }
+    }
+}
+
+fn store_whole_words(start: u32, word: u32) {
+    for (var row = 0u; row < TILE_ROWS; row++) { // unroll
+        output[start + row * rows.output_stride] = quick_word(values_of(row, word));
     }
 }
 

@@ -25,9 +25,13 @@ pub(super) struct Prepared {
 impl Prepared {
     pub async fn new(weights: Weights, output: FloatType) -> Result<Self> {
         let context = weights.context();
-        let kernel = kernel_for(weights.descriptor(), output, &context.traits());
+        let mut kernel = kernel_for(weights.descriptor(), output, &context.traits());
         let pipeline = match context.pipeline(kernel.compose()).await {
-            Err(Error::Device { .. }) => context.pipeline(Decode { may_pack: false, ..kernel }.compose()).await,
+            Err(Error::Device { .. }) => {
+                let baseline = kernel_for(weights.descriptor(), output, &context.traits().without_options());
+                kernel = Decode { may_pack: false, ..baseline };
+                context.pipeline(kernel.compose()).await
+            }
             other => other,
         }?;
         let (row_terms, arena) = (weights.row_terms(None).await?, Arena::new(context).await?);
@@ -41,14 +45,15 @@ impl Prepared {
     }
 }
 
-/// The largest workgroup that a row fills and the device holds; beyond 128 threads an H100 gains nothing. It needs no
-/// optional feature, and stays within WebGPU's default limits.
+/// The largest workgroup that a row fills and the device holds. On an H100, more than 128 threads pay only for sharing
+/// the largest tables. It needs no optional feature.
 pub(crate) fn kernel_for(shape: &Descriptor, output: FloatType, traits: &DeviceTraits) -> Decode {
-    let (rows, traits) = (shape.shader_rows(), traits.without_options());
+    let rows = shape.shader_rows();
+    let sizes = [256, 128, 64].into_iter().skip(if traits.is_large && rows.table_bytes(1) >= 8 << 10 { 0 } else { 1 });
     let (has_scales, may_pack) = (shape.has_scales(), output == FloatType::F16);
     let with = |threads| Decode { rows, output: output.in_shaders(), has_scales, may_pack, threads };
     let is_filled = |kernel: &Decode| kernel.threads / 2 / (TILE_ROWS as u32) < rows.chunks;
     let fits =
         |kernel: &Decode| kernel.threads <= traits.max_threads && kernel.workgroup_bytes() <= traits.workgroup_bytes;
-    [128, 64].map(with).into_iter().filter(is_filled).find(fits).unwrap_or(with(Decode::MIN_THREADS))
+    sizes.map(with).filter(is_filled).find(fits).unwrap_or(with(Decode::MIN_THREADS))
 }

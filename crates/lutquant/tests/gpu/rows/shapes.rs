@@ -194,3 +194,10 @@ fn both_ops_share_one_pipeline_and_need_no_workspace() {
     }
     assert_eq!((gpu.pipeline_count(), gpu.workspace_bytes()), (1, 0));
 }
+
+#[test]
+fn a_tensor_large_enough_for_workgroups_that_meet_no_edge() {
+    let gpu = Device::Full.shared();
+    Case { has_scales: true, ..Case::new(Format::Iq1S, [1, 1029, 33024], FloatType::Bf16) }.check_range(gpu, 3..1029);
+    Case::new(Format::Iq4Nl, [2, 515, 16416], FloatType::F16).check_range(gpu, 0..1030);
+}
