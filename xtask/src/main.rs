@@ -2,10 +2,10 @@
 
 mod agree;
 mod bench;
-#[allow(dead_code, unused_imports)]
 mod ggml;
 mod package;
 mod process;
+mod report;
 mod shader;
 mod sweep;
 mod test;

@@ -52,6 +52,10 @@ impl Context {
                 wrong.push(Needs::of(kernel));
             }
         }
+        for (kernel, _) in crate::ssm::check_scan_kernels(self).await?.into_iter().filter(|&(_, is_right)| !is_right) {
+            test.failures.push(format!("scan {}", kernel.name()));
+            wrong.push(if kernel.is_cooperative() { Needs::CooperativeMatrices } else { Needs::Subgroups });
+        }
         #[cfg(feature = "fp4")]
         for kernel in self.wrong_e2m1_kernels().await? {
             test.failures.push(format!("E2M1 {kernel}"));

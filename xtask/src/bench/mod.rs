@@ -57,6 +57,9 @@ pub struct Arguments {
     /// Check the chain's results without timing them. Several such processes fill the driver's shader cache quickly
     #[arg(long)]
     check_only: bool,
+    /// Measure nothing, and remake the docs' tables and plots from docs/results/h100.json
+    #[arg(long, exclusive = true)]
+    report: bool,
     /// The commit to record, for a binary that runs away from its checkout
     #[arg(long)]
     commit: Option<String>,
@@ -74,6 +77,9 @@ pub struct Bench<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.report {
+        return crate::report::run();
+    }
     crate::process::rerun_optimised()?;
     crate::vulkan::rerun_with_adapter()?;
     let limits = Limits::value_variants().iter().filter(|&&limits| arguments.limits.is_none_or(|only| only == limits));

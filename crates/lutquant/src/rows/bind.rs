@@ -126,7 +126,8 @@ impl Prepared {
 
         let (row_steps, tiles) =
             ((strip.chunks.len() as u32).div_ceil(self.kernel.step_chunks()), count.div_ceil(TILE_ROWS as u32));
-        let steps = row_steps.div_ceil(ENOUGH_WORKGROUPS.div_ceil(tiles)).next_power_of_two().min(self.kernel.most_steps());
+        let steps =
+            row_steps.div_ceil(ENOUGH_WORKGROUPS.div_ceil(tiles)).next_power_of_two().min(self.kernel.most_steps());
         let uniform = [
             &pair.uniform[..],
             &[ids.as_ref().map_or(0, |ids| ids.start_and_stride(4)[1]), y.start_and_stride(4)[1]],

@@ -15,5 +15,6 @@ mod shape;
 pub use convolution::{ConvBuilder, ConvInputs, SsmConv};
 pub use kernel::ScanKernel;
 pub use scan::{ScanBuilder, ScanInputs, SsmScan};
+pub(crate) use self_test::check_scan_kernels;
 pub use sequences::Sequences;
 pub use shape::{ConvShape, ScanShape};

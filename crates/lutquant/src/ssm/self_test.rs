@@ -14,7 +14,6 @@ const STATE_SIZE: usize = 64;
 const TOKENS: usize = 37;
 
 /// Each kind of scan kernel that the device offers beyond the baseline, and whether it compiled and was right.
-#[cfg_attr(not(test), allow(dead_code, reason = "for the context's self-test"))]
 pub(crate) async fn check_scan_kernels(context: &Context) -> Result<Vec<(ScanKernel, bool)>> {
     let shape = ScanShape::mamba2(HEADS, HEAD_SIZE, STATE_SIZE);
     let mut random = Random(4);

@@ -1,0 +1,191 @@
+//! The Markdown tables. A ratio is the peer's time over ours, and one below 1 is set in bold.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::{Chain, column_counts, mean};
+use crate::bench::results::{Limits, Op, Precision, Results, Row, name};
+
+type Line = Vec<String>;
+
+pub fn named(table: &str, results: &Results) -> Result<String> {
+    let of = |op: Op| results.rows.iter().filter(move |row| row.op == op);
+    let (heading, lines): (&str, Vec<Line>) = match table {
+        "run" => return Ok(run(results)),
+        "headline" => ("Product | Ours, µs | Peer, µs | Mean | Worst format", headline(results)),
+        "formats" => ("Format | Floor | n = 1 | n = 8 | n = 32 | n = 512", formats(results)),
+        "columns" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(results)),
+        "settings" => ("Setting | Ours, µs | Peer, µs | Mean | Worst format", settings(results)),
+        "shapes" => ("m × k, and n | Ours, µs | Peer, µs | Mean | Worst format", shapes(results)),
+        "tables" => ("Format | Workgroup memory, µs | `const` array, µs | Gain", const_tables(results)),
+        "experts" => {
+            ("Tokens | Ours, µs | Peer, µs | Ratio", of(Op::Moe).map(|row| against_peer(row.n, row)).collect())
+        }
+        "scan" => (
+            "Tokens | Precision | Limits | Ours, µs | Peer, µs | Ratio | µs a token",
+            of(Op::SsmScan).map(scan).collect(),
+        ),
+        "decoding" => ("Op | Output | Ours, µs | Floor, µs | Of the floor's speed | Worst format", decoding(results)),
+        "e2m1" => {
+            ("Output | Default | Each kernel, µs | Floor, µs | Of the floor's speed", of(Op::E2m1).map(e2m1).collect())
+        }
+        "models" => (
+            "Test | Ours, µs a token | Peer | Ratio | Our kernels | The app's | Gaps | Weights ÷ file | First token, s",
+            of(Op::Tg128).chain(of(Op::Pp512)).map(model).collect(),
+        ),
+        "upload" => (
+            "Format | Rows | ms | GB/s | Extra host memory, MiB | GPU bytes ÷ file",
+            of(Op::Upload).map(upload).collect(),
+        ),
+        _ => bail!("there is no table called {table:?}"),
+    };
+    let rule = "--:|".repeat(heading.matches('|').count());
+    Ok(lines
+        .iter()
+        .fold(format!("| {heading} |\n|---|{rule}\n"), |text, line| format!("{text}| {} |\n", line.join(" | "))))
+}
+
+fn run(results: &Results) -> String {
+    let Results { adapter, driver, commit, peer, .. } = results;
+    format!(
+        "{adapter}, driver {driver}; lutquant at `{commit}`; the peer is {}.\n",
+        peer.as_deref().unwrap_or("absent")
+    )
+}
+
+fn headline(results: &Results) -> Vec<Line> {
+    let chains = [
+        ("n = 1", Chain::of(1)),
+        ("n = 8", Chain::of(8)),
+        ("n = 32", Chain::of(32)),
+        ("n = 512", Chain::of(512)),
+        ("n = 1, at WebGPU's default limits", Chain { limits: Limits::Webgpu, ..Chain::of(1) }),
+        ("n = 512, at WebGPU's default limits", Chain { limits: Limits::Webgpu, ..Chain::of(512) }),
+    ];
+    chains.into_iter().filter_map(|(label, chain)| summary(label, chain, results)).collect()
+}
+
+fn formats(results: &Results) -> Vec<Line> {
+    let line = |first: &Row| {
+        let cell = |n: usize| {
+            let row = Chain::of(n).rows(results).find(|row| row.format == first.format);
+            row.map_or(String::new(), |row| {
+                format!("{} / {} = {}", time(row.us), time(row.peer_us), ratio(row.ratio()))
+            })
+        };
+        [first.format.to_uppercase(), time(first.floor_us)].into_iter().chain([1, 8, 32, 512].map(cell)).collect()
+    };
+    Chain::of(1).rows(results).map(line).collect()
+}
+
+fn columns(results: &Results) -> Vec<Line> {
+    column_counts(results).into_iter().filter_map(|n| summary(n, Chain::of(n), results)).collect()
+}
+
+fn settings(results: &Results) -> Vec<Line> {
+    let others =
+        [("`Exact`", Precision::Exact, Limits::Adapter), ("WebGPU's default limits", Precision::Fast, Limits::Webgpu)];
+    let lines = others.into_iter().flat_map(|(label, precision, limits)| {
+        [1, 8, 512].map(|n| summary(format!("{label}, n = {n}"), Chain { precision, limits, ..Chain::of(n) }, results))
+    });
+    lines.flatten().collect()
+}
+
+fn shapes(results: &Results) -> Vec<Line> {
+    let shapes: BTreeSet<_> =
+        results.rows.iter().filter(|row| row.op == Op::Matmul).filter_map(|row| Some((row.n, row.shape?))).collect();
+    let line = |(n, [m, k]): (usize, [usize; 2])| {
+        summary(format!("{m} × {k}, n = {n}"), Chain { shape: Some([m, k]), ..Chain::of(n) }, results)
+    };
+    shapes.into_iter().filter_map(line).collect()
+}
+
+fn const_tables(results: &Results) -> Vec<Line> {
+    let line = |row: &Row| {
+        let constant = *row.details.get("const_table_us")?;
+        Some(vec![row.format.to_uppercase(), time(row.us), time(constant), ratio(constant / row.us)])
+    };
+    Chain::of(1).rows(results).filter_map(line).collect()
+}
+
+fn scan(row: &Row) -> Line {
+    let times = against_peer(name(&row.limits), row);
+    [vec![row.n.to_string(), name(&row.precision)], times, vec![format!("{:.3}", row.us / row.n as f64)]].concat()
+}
+
+fn decoding(results: &Results) -> Vec<Line> {
+    let rows: Vec<&Row> = results.rows.iter().filter(|row| matches!(row.op, Op::Dequantize | Op::GetRows)).collect();
+    let line = |alike: &(Op, usize, Option<String>)| {
+        let rows: Vec<&Row> =
+            rows.iter().copied().filter(|row| &(row.op, row.n, row.output.clone()) == alike).collect();
+        let worst = worst(&rows, share_of_floor)
+            .map_or(String::new(), |(format, share)| format!("{} {format}", percent(share)));
+        let (label, output) = (format!("{}, {} rows", name(&alike.0), alike.1), alike.2.clone().unwrap_or_default());
+        let (ours, floor) = (mean(&rows, gpu_time), mean(&rows, |row| row.floor_us));
+        vec![label, output, time(ours), time(floor), percent(mean(&rows, share_of_floor)), worst]
+    };
+    rows.iter().map(|row| (row.op, row.n, row.output.clone())).collect::<BTreeSet<_>>().iter().map(line).collect()
+}
+
+fn e2m1(row: &Row) -> Line {
+    let kernels: Vec<String> =
+        row.details.iter().map(|(name, &us)| format!("{} {}", name.trim_end_matches("_us"), time(us))).collect();
+    let [output, kernel] = [&row.output, &row.kernel].map(|text| text.clone().unwrap_or_default());
+    vec![output, kernel, kernels.join(", "), time(row.floor_us), percent(share_of_floor(row))]
+}
+
+fn model(row: &Row) -> Line {
+    let split = ["library_us", "app_us", "gaps_us"].map(|name| time(row.details.get(name).copied()));
+    let rest = [detail(row, "gpu_bytes_per_file_byte", 3), detail(row, "first_token_s", 1)];
+    [against_peer(format!("{} {}", name(&row.op), row.format.to_uppercase()), row), split.into(), rest.into()].concat()
+}
+
+fn upload(row: &Row) -> Line {
+    let figures =
+        [detail(row, "gb_per_s", 1), detail(row, "extra_host_mib", 1), detail(row, "gpu_bytes_per_file_byte", 3)];
+    [row.format.to_uppercase(), row.n.to_string(), time(row.us / 1e3)].into_iter().chain(figures).collect()
+}
+
+/// The means over the lookup-table formats, if any was measured.
+fn summary(label: impl ToString, chain: Chain, results: &Results) -> Option<Line> {
+    let rows = chain.lookup_table_rows(results);
+    let worst = worst(&rows, Row::ratio).map_or(String::new(), |(format, least)| format!("{} {format}", ratio(least)));
+    let (ours, peer) = (mean(&rows, |row| Some(row.us))?, mean(&rows, |row| row.peer_us));
+    Some(vec![label.to_string(), time(ours), time(peer), ratio(mean(&rows, Row::ratio)), worst])
+}
+
+fn against_peer(label: impl ToString, row: &Row) -> Line {
+    vec![label.to_string(), time(row.us), time(row.peer_us), ratio(row.ratio())]
+}
+
+fn worst(rows: &[&Row], figure: impl Fn(&Row) -> Option<f64>) -> Option<(String, f64)> {
+    rows.iter().filter_map(|row| Some((row.format.to_uppercase(), figure(row)?))).min_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// Floors are GPU times, so what is held against them is too.
+fn gpu_time(row: &Row) -> Option<f64> {
+    row.gpu_us.or(Some(row.us))
+}
+
+fn share_of_floor(row: &Row) -> Option<f64> {
+    Some(row.floor_us? / gpu_time(row)?)
+}
+
+fn detail(row: &Row, name: &str, digits: usize) -> String {
+    row.details.get(name).map_or(String::new(), |value| format!("{value:.digits$}"))
+}
+
+fn time(us: impl Into<Option<f64>>) -> String {
+    us.into().map_or(String::new(), |us| if us < 100.0 { format!("{us:.1}") } else { format!("{us:.0}") })
+}
+
+fn ratio(ratio: impl Into<Option<f64>>) -> String {
+    ratio
+        .into()
+        .map_or(String::new(), |ratio| if ratio < 1.0 { format!("**{ratio:.2}×**") } else { format!("{ratio:.2}×") })
+}
+
+fn percent(share: impl Into<Option<f64>>) -> String {
+    share.into().map_or(String::new(), |share| format!("{:.0}%", 100.0 * share))
+}
