@@ -69,6 +69,12 @@ fn add_table(composer: &mut Composer, table: Table, copies: u32) {
         return;
     }
     let words: Vec<String> = (table.words)().iter().map(|word| format!("{word:#x}u")).collect();
-    let entries = words.chunks(table.entry_words as usize).map(|entry| format!("Entry({})", entry.join(", ")));
-    composer.array("TABLE", entries).file(wgsl!("common/table_constant.wgsl")).file(wgsl!("common/table_none.wgsl"));
+    let entries: Vec<String> =
+        words.chunks(table.entry_words as usize).map(|entry| format!("Entry({})", entry.join(", "))).collect();
+    // WGSL allows an array constructor 2047 elements.
+    let page = table.entries.min(1024);
+    composer
+        .count("PAGE", page)
+        .array("TABLE", entries.chunks(page as usize).map(|page| format!("array({})", page.join(", "))));
+    composer.file(wgsl!("common/table_constant.wgsl")).file(wgsl!("common/table_none.wgsl"));
 }

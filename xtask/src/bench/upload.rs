@@ -26,7 +26,7 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
             let x = Random(2).values(ROW_LENGTH);
             check_columns(&matrix, &x, &block_on(gpu.multiply(&weights, &x))?, Precision::Fast)?;
 
-            let us = timing::median_us(1, || Ok(drop(block_on(gpu.upload(&matrix))?)))?;
+            let us = timing::median_us(1, || Ok(block_on(gpu.upload(&matrix)).map(drop)?))?;
             let mut row = Row { limits, ..Row::new(Op::Upload, format, rows, us) };
             let rounded = |value: f64| (value * 1e3).round() / 1e3;
             row.details.insert("gb_per_s".into(), rounded(bytes.len() as f64 / us / 1e3));

@@ -152,7 +152,8 @@ fn summary(label: impl ToString, chain: Chain, results: &Results) -> Option<Line
     let rows = chain.lookup_table_rows(results);
     let worst = worst(&rows, Row::ratio).map_or(String::new(), |(format, least)| format!("{} {format}", ratio(least)));
     let (ours, peer) = (mean(&rows, |row| Some(row.us))?, mean(&rows, |row| row.peer_us));
-    Some(vec![label.to_string(), time(ours), time(peer), ratio(mean(&rows, Row::ratio)), worst])
+    let formats = if rows.len() < 11 { format!(" ({} formats)", rows.len()) } else { String::new() };
+    Some(vec![label.to_string() + &formats, time(ours), time(peer), ratio(mean(&rows, Row::ratio)), worst])
 }
 
 fn against_peer(label: impl ToString, row: &Row) -> Line {

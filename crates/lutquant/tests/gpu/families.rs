@@ -81,7 +81,8 @@ fn check_format(format: Format, k: usize, columns: std::ops::Range<usize>) {
 /// Also where weights and activations lie far outside f16's range.
 fn check_mean_error_and_same_bits(gpu: &Context, format: Format, k: usize, n: usize) {
     let m = if n < 5 { 257 } else { 35 };
-    for (scale, x_scale) in [(0.01, 1.0), (3000.0, 1e20), (1e-6, 1e-20)] {
+    // The largest scale leaves every f16 field finite: Q5_1's offset is up to 31 times it.
+    for (scale, x_scale) in [(0.01, 1.0), (2000.0, 1e20), (1e-6, 1e-20)] {
         let blocks = Random(1).blocks(format, m * k, scale);
         let x = Random(2).values(n * k).into_iter().map(|x| x * x_scale);
         let case = Case::matmul(format, &[m, k], n).blocks(blocks).x(x);

@@ -221,3 +221,13 @@ fn visit(block: &Block, visitor: &mut impl FnMut(&Statement)) {
         inner.into_iter().for_each(|block| visit(block, visitor));
     }
 }
+
+#[test]
+fn every_table_can_be_a_const_array_for_the_benchmark() {
+    let kernel = lutquant::Kernel::parse("f32:1.1.8.1.1").map(lutquant::Kernel::with_const_table);
+    for &format in Format::ALL.iter().filter(|format| format.has_table()) {
+        let weights = lutquant::Descriptor::new(format, &[16, 256]).unwrap();
+        let entry = lutquant::catalogue::product(&weights, 1, Default::default(), DeviceClass::Bare, kernel).unwrap();
+        parse(&entry.source(), Capabilities::empty()).unwrap_or_else(|error| panic!("{format}: {error}"));
+    }
+}
