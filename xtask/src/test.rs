@@ -26,19 +26,24 @@ pub fn run(cargo_args: &[OsString]) -> Result<()> {
     }
 
     eprintln!("Running the tests on lavapipe, with subgroups of {USUAL_WIDTH}.");
-    process::run(set_subgroup_width(&mut cargo_test(), USUAL_WIDTH).args(cargo_args))?;
+    process::run(on_lavapipe(&mut cargo_test(), USUAL_WIDTH).args(cargo_args))?;
     if let Some(args) = subgroup_args(cargo_args) {
         for width in OTHER_WIDTHS {
             eprintln!("Running the subgroup tests again, with subgroups of {width}.");
-            process::run(set_subgroup_width(&mut cargo_test(), width).args(&args))?;
+            process::run(on_lavapipe(&mut cargo_test(), width).args(&args))?;
         }
     }
     Ok(())
 }
 
-fn set_subgroup_width(command: &mut Command, width: u32) -> &mut Command {
+fn on_lavapipe(command: &mut Command, width: u32) -> &mut Command {
     // lavapipe's subgroup is one SIMD vector of 32-bit lanes.
     command.env("LP_NATIVE_VECTOR_WIDTH", (width * 32).to_string());
+    // A device compiles on one thread, for which most tests wait, so it takes several tests to keep a core busy.
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        command.env("RUST_TEST_THREADS", (4 * cores).min(16).max(cores).to_string());
+    }
     command.env("LUTQUANT_EXPECTED_SUBGROUP_WIDTH", width.to_string())
 }
 
