@@ -20,10 +20,14 @@ impl Capabilities {
                     && (shape.ab_type, shape.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
             })
         };
+        // lavapipe lists its matrices at every subgroup width, but works only at 8: at 4 it gives no device with
+        // them, and at 16 it crashes.
+        let info = adapter.get_info();
+        let can_use_matrices = info.device_type != wgpu::DeviceType::Cpu || info.subgroup_max_size == 8;
         let language = instance.wgsl_language_features();
         Self {
             packed_dots: language.contains(wgpu::WgslLanguageFeatures::Packed4x8IntegerDotProduct),
-            cooperative_side: [16, 8].into_iter().find(is_listed),
+            cooperative_side: [16, 8].into_iter().find(is_listed).filter(|_| can_use_matrices),
         }
     }
 }

@@ -64,10 +64,7 @@ impl DeviceRequest {
             descriptor.required_limits = wgpu::Limits::default().or_worse_values_from(&adapter.limits());
             descriptor.required_features = Features::empty();
         } else if self.experimental.is_enabled() && capabilities.cooperative_side.is_some() {
-            // lavapipe lists cooperative matrices with subgroups of 4, but cannot create a device with them.
-            if adapter.get_info().subgroup_max_size >= 8 {
-                descriptor.required_features |= adapter.features() & Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-            }
+            descriptor.required_features |= adapter.features() & Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
         }
         descriptor.required_features |= adapter.features() & self.features;
         descriptor.experimental_features = self.experimental;
