@@ -27,7 +27,8 @@ pub fn time(gpu: &Context, steps: usize, record: impl Fn(&mut wgpu::ComputePass<
             submit(gpu, start..end, &record, None);
             start = end;
         }
-        gpu.device().poll(wgpu::PollType::wait_indefinitely())?;
+        // ggml spins on its fence too. A blocking wait returns about half a millisecond late.
+        while !gpu.device().poll(wgpu::PollType::Poll)?.is_queue_empty() {}
         Ok(())
     })?;
     Ok(Time { wall_us, gpu_us: gpu_time(gpu, steps, 3, record)? })
