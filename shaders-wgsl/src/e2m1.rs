@@ -11,7 +11,6 @@ const BINDINGS: &[Binding] = &[Binding::Uniform, Binding::Write, Binding::Write]
 pub enum Method {
     Arithmetic,
     Table,
-    Shuffle,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +25,14 @@ pub struct Convert {
 
 impl Convert {
     pub fn compose(&self) -> Shader {
+        self.compose_with(match self.method {
+            Method::Arithmetic => wgsl!("e2m1/arithmetic.wgsl"),
+            Method::Table => wgsl!("e2m1/table.wgsl"),
+        })
+    }
+
+    /// With `method` in place of the method's file, which lets the benchmark compare others.
+    pub fn compose_with(&self, method: &'static str) -> Shader {
         let (one_half, mantissa_bits) = if self.output == Float::F16 { (0x3800, 10) } else { (0x3F00, 7) };
         let mut composer = Composer::default();
         composer
@@ -35,12 +42,7 @@ impl Convert {
             .count("ONE_HALF", one_half)
             .count("MANTISSA_BITS", mantissa_bits)
             .flag("IS_F32", self.output == Float::F32);
-        match self.method {
-            Method::Arithmetic => composer.file(wgsl!("e2m1/arithmetic.wgsl")),
-            Method::Table => composer.file(wgsl!("e2m1/table.wgsl")),
-            Method::Shuffle => composer.enable_subgroups().file(wgsl!("e2m1/shuffle.wgsl")),
-        };
-        composer.file(wgsl!("e2m1/convert.wgsl")).file(wgsl!("common/arena.wgsl"));
+        composer.file(method).file(wgsl!("e2m1/convert.wgsl")).file(wgsl!("common/arena.wgsl"));
         composer.finish(format!("lutquant E2M1 to {:?} by {:?}", self.output, self.method), BINDINGS, SharedGroup::None)
     }
 }

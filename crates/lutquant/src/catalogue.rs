@@ -176,7 +176,7 @@ fn rows(device: DeviceClass) -> Vec<Entry> {
 fn e2m1_conversions(device: DeviceClass) -> impl Iterator<Item = Entry> {
     let traits = device.traits();
     let entry = move |method, output| Entry::new(crate::e2m1::kernel_for(method, output, &traits).compose(), device);
-    crate::e2m1::methods(&traits).flat_map(move |method| OUTPUTS.map(|output| entry(method, output)))
+    crate::e2m1::METHODS.into_iter().flat_map(move |method| OUTPUTS.map(|output| entry(method, output)))
 }
 
 /// The kernels that a large and a small odd matrix can get, under their names.

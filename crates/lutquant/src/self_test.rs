@@ -59,7 +59,7 @@ impl Context {
         #[cfg(feature = "fp4")]
         for kernel in self.wrong_e2m1_kernels().await? {
             test.failures.push(format!("E2M1 {kernel}"));
-            wrong.push(Needs::Subgroups);
+            wrong.push(Needs::Nothing);
         }
         test.is_baseline_wrong = wrong.contains(&Needs::Nothing);
         test.demoted = demote(&mut lock(&self.0.traits), &wrong);

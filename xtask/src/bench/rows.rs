@@ -22,7 +22,8 @@ pub fn dequantize(bench: &mut Bench<'_>) -> Result<()> {
         for (output, op) in OUTPUTS.into_iter().zip(ops) {
             let y = block_on(gpu.create_zeroed_buffer((m * k * output.size()) as u64))?;
             let call = op.bind(&y)?;
-            check_samples(&gpu, &call, &y, output, m, |rows| Ok(reference::dequantize(&matrix, rows)?))?;
+            block_on(gpu.submit(&call))?;
+            check_samples(&gpu, &y, output, m, |rows| Ok(reference::dequantize(&matrix, rows)?))?;
             let floor_us = Some(floor::time_with_output(&gpu, &bytes, y.size() as usize, steps)?);
             bench.report(Row {
                 limits,
@@ -46,7 +47,8 @@ pub fn get_rows(bench: &mut Bench<'_>) -> Result<()> {
             let ids: Vec<i32> = (0..n).map(|_| random.below(m) as i32).collect();
             let y = block_on(gpu.create_zeroed_buffer(4 * (n * k) as u64))?;
             let call = op.bind(&block_on(gpu.create_buffer(&ids))?, &y, n)?;
-            check_samples(&gpu, &call, &y, FloatType::F32, n, |slots| Ok(reference::get_rows(&matrix, &ids[slots])?))?;
+            block_on(gpu.submit(&call))?;
+            check_samples(&gpu, &y, FloatType::F32, n, |slots| Ok(reference::get_rows(&matrix, &ids[slots])?))?;
             let read = &bytes[..n.min(m) * matrix.descriptor().row_bytes()];
             let floor_us = Some(floor::time_with_output(&gpu, read, y.size() as usize, steps)?);
             let row = timed(&gpu, &call, steps, Row::new(Op::GetRows, format, n, 0.0), FloatType::F32)?;
@@ -68,18 +70,16 @@ pub fn timed(gpu: &Context, call: &Call, steps: usize, row: Row, output: FloatTy
     Ok(Row { us: time.wall_us, gpu_us: time.gpu_us, precision: Precision::Exact, output, ..row })
 }
 
-/// Runs `call`, which fills `y` with `rows` rows. Bands of them, from the first row to the last, must equal `expected`.
+/// `y` holds `rows` rows. Bands of them, from the first row to the last, must equal `expected`.
 /// Reading all back would take far longer than the whole benchmark.
 pub fn check_samples(
     gpu: &Context,
-    call: &Call,
     y: &wgpu::Buffer,
     output: FloatType,
     rows: usize,
     expected: impl Fn(Range<usize>) -> Result<Vec<f32>>,
 ) -> Result<()> {
     const BANDS: usize = 8;
-    block_on(gpu.submit(call))?;
     let (band_rows, row_bytes) = (rows.min(17), y.size() / rows as u64);
     for start in (0..BANDS).map(|band| band * (rows - band_rows) / (BANDS - 1)) {
         let band = start..start + band_rows;

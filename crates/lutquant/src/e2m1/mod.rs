@@ -11,7 +11,7 @@ use crate::arena::Arena;
 use crate::call::Step;
 use crate::device::{DeviceTraits, Pipeline};
 use crate::error::Result;
-use crate::{Call, Context, Error, FloatType, View};
+use crate::{Call, Context, FloatType, View};
 
 /// Converts a buffer of plain packed E2M1, the four-bit float of MXFP4 and NVFP4, to wider floats. It is cheap to clone.
 ///
@@ -34,7 +34,7 @@ pub struct ConvertE2m1(Arc<Prepared>);
 pub struct E2m1Builder {
     context: Context,
     output: FloatType,
-    kernel: Option<E2m1Kernel>,
+    kernel: E2m1Kernel,
 }
 
 /// One way to convert E2M1. [`E2m1Builder::kernels`] lists those that suit a device.
@@ -50,13 +50,13 @@ struct Prepared {
     arena: Arena,
 }
 
-/// Also the default. On an H100 it runs at the speed of memory, the table within 1% of it and the shuffle within 5%.
-const BASELINE: Method = Method::Arithmetic;
+/// The first is the default: on an H100 it runs at the speed of memory. Neither needs an optional feature.
+pub(crate) const METHODS: [Method; 2] = [Method::Arithmetic, Method::Table];
 
 impl Context {
     /// Sets up a conversion of plain packed E2M1.
     pub fn convert_e2m1(&self) -> E2m1Builder {
-        E2m1Builder { context: self.clone(), output: FloatType::F32, kernel: None }
+        E2m1Builder { context: self.clone(), output: FloatType::F32, kernel: E2m1Kernel(METHODS[0]) }
     }
 }
 
@@ -68,34 +68,22 @@ impl E2m1Builder {
 
     /// Uses `kernel` in place of the default.
     pub fn kernel(self, kernel: E2m1Kernel) -> Self {
-        Self { kernel: Some(kernel), ..self }
+        Self { kernel, ..self }
     }
 
-    /// The kernels that suit this device. The first needs no optional feature.
+    /// The kernels that suit this device. The first is the default.
     pub fn kernels(&self) -> Vec<E2m1Kernel> {
-        methods(&self.context.traits()).map(E2m1Kernel).collect()
+        METHODS.map(E2m1Kernel).into()
     }
 
     /// Compiles the op's kernel.
-    pub async fn prepare(self) -> Result<ConvertE2m1> {
-        match self.kernel {
-            Some(kernel) if self.kernels().contains(&kernel) => self.compile(kernel.0).await,
-            Some(kernel) => Err(Error::Unsupported { reason: format!("the E2M1 kernel {kernel} on this device") }),
-            None => self.compile(BASELINE).await,
-        }
-    }
-
     #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
-    async fn compile(&self, method: Method) -> Result<ConvertE2m1> {
-        let Self { context, output, .. } = self.clone();
-        let kernel = kernel_for(method, output, &context.traits());
+    pub async fn prepare(self) -> Result<ConvertE2m1> {
+        let Self { context, output, kernel } = self;
+        let kernel = kernel_for(kernel.0, output, &context.traits());
         let (pipeline, arena) = (context.pipeline(kernel.compose()).await?, Arena::new(&context).await?);
         Ok(ConvertE2m1(Arc::new(Prepared { context, output, kernel, pipeline, arena })))
     }
-}
-
-pub(crate) fn methods(traits: &DeviceTraits) -> impl Iterator<Item = Method> + use<> {
-    [Method::Arithmetic, Method::Table].into_iter().chain(traits.subgroups.then_some(Method::Shuffle))
 }
 
 pub(crate) fn kernel_for(method: Method, output: FloatType, traits: &DeviceTraits) -> Convert {
@@ -144,12 +132,11 @@ impl ConvertE2m1 {
 }
 
 impl E2m1Kernel {
-    /// `arithmetic`, `table` (in workgroup memory) or `shuffle` (a table in subgroup lanes).
+    /// `arithmetic`, or `table` for one in workgroup memory.
     pub fn name(&self) -> &'static str {
         match self.0 {
             Method::Arithmetic => "arithmetic",
             Method::Table => "table",
-            Method::Shuffle => "shuffle",
         }
     }
 }

@@ -1,14 +1,14 @@
 //! The conversion's part of the device's self-test.
 
-use super::{BASELINE, E2m1Kernel};
+use super::E2m1Kernel;
 use crate::error::Result;
 use crate::{Context, Error, FloatType, reference};
 
 impl Context {
-    /// The E2M1 kernels, other than the baseline, that do not compile here or convert some byte wrongly.
+    /// The E2M1 kernels that do not compile here or convert some byte wrongly.
     pub(crate) async fn wrong_e2m1_kernels(&self) -> Result<Vec<E2m1Kernel>> {
         let mut wrong = Vec::new();
-        for kernel in self.convert_e2m1().kernels().into_iter().filter(|kernel| kernel.0 != BASELINE) {
+        for kernel in self.convert_e2m1().kernels() {
             match self.converts_every_byte(kernel).await {
                 Ok(true) => {}
                 Ok(false) | Err(Error::Device { .. }) => wrong.push(kernel),

@@ -91,15 +91,20 @@ fn ranges_of_one_buffer_may_touch_in_either_order() {
 }
 
 #[test]
-fn kernels_follow_the_features_of_the_device() {
-    let (full, plain) = (Device::Full.shared(), Device::WebGpu.shared());
-    let names = |gpu: &Context| gpu.convert_e2m1().kernels().iter().map(|kernel| kernel.name()).collect::<Vec<_>>();
-    assert_eq!(names(plain), ["arithmetic", "table"]);
-    assert_eq!(names(full).contains(&"shuffle"), full.device().features().contains(wgpu::Features::SUBGROUP));
-    for kernel in full.convert_e2m1().kernels().into_iter().filter(|kernel| kernel.name() == "shuffle") {
-        let error = plain.convert_e2m1().kernel(kernel).prepare().refusal();
-        assert_eq!(error.to_string(), "unsupported: the E2M1 kernel shuffle on this device");
+fn every_device_has_both_kernels_and_defaults_to_arithmetic() {
+    for gpu in [Device::Full.shared(), Device::WebGpu.shared()] {
+        let names: Vec<_> = gpu.convert_e2m1().kernels().iter().map(|kernel| kernel.name()).collect();
+        assert_eq!(names, ["arithmetic", "table"]);
+        assert_eq!(gpu.convert_e2m1().prepare().wait().kernel().name(), "arithmetic");
     }
+}
+
+#[test]
+fn the_self_test_finds_a_wrong_conversion() {
+    let gpu = Device::WebGpu.open();
+    gpu.corrupt_shaders("(8u * EACH)) << 12u", "(8u * EACH)) << 11u");
+    let verdict = gpu.self_test(&[]).wait();
+    assert_eq!(verdict.to_string(), "wrong: E2M1 arithmetic, E2M1 table; this device cannot be used");
 }
 
 #[test]

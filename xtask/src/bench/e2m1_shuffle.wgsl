@@ -1,4 +1,5 @@
-// A table in a subgroup's registers. Its first four lanes, which every width has, hold two of the 8 magnitudes each.
+// A method for e2m1/convert.wgsl that no device would choose, to compare the library's with: a table in a subgroup's
+// registers. Its first four lanes, which every width has, hold two of the 8 magnitudes each.
 
 var<private> magnitudes: u32;
 
