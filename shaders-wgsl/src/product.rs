@@ -76,7 +76,7 @@ impl Product {
             .count("ROWS_PER_WORD", self.output.rows_per_word())
             .file(wgsl!("product/output.wgsl"))
             .file(wgsl!("common/narrow.wgsl"));
-        self.rows.add_pinned_to(composer, table_copies);
+        self.rows.add_to(composer, table_copies);
         let mut shader =
             composer.finish(format!("lutquant {} {kernel} product", self.rows.format), BINDINGS, SharedGroup::Inputs);
         // Rows, columns and chunks are clamped to what the host has checked, ids are compared with the part's

@@ -75,7 +75,7 @@ impl Decode {
         if self.output != Float::F32 {
             composer.file(wgsl!("common/narrow.wgsl"));
         }
-        self.rows.add_pinned_to(composer.file(wgsl!("common/arena.wgsl")), 1);
+        self.rows.add_to(composer.file(wgsl!("common/arena.wgsl")), 1);
         composer.finish(format!("lutquant {} rows to {:?}", self.rows.format, self.output), BINDINGS, SharedGroup::None)
     }
 

@@ -20,23 +20,14 @@ impl Rows {
         self.decoder.table.map_or(0, |table| table.bytes() * copies)
     }
 
-    /// Adds `load_row`, `load_four_rows`, `stage_table`, `decode` and `weights_of`. They take bindings 1 and 2, and
-    /// need `THREADS` to be set already. No copies at all means a `const` array.
+    /// Adds `load_row`, `load_four_rows`, `stage_table`, `decode` and `weights_of`. They take binding 1, which is
+    /// writable, and binding 2, and need `THREADS` to be set already. No copies at all means a `const` array.
     pub fn add_to(&self, composer: &mut Composer, table_copies: u32) {
-        self.add_decoder_to(composer.file(wgsl!("common/weights_read_only.wgsl")), table_copies);
-    }
-
-    /// As [`Self::add_to`], for kernels that load weights ahead. Binding 1 is then writable.
-    pub fn add_pinned_to(&self, composer: &mut Composer, table_copies: u32) {
-        self.add_decoder_to(composer.file(wgsl!("common/weights_pinned.wgsl")), table_copies);
-    }
-
-    fn add_decoder_to(&self, composer: &mut Composer, table_copies: u32) {
         let Self { decoder, chunks, .. } = *self;
         let words = decoder.spans.len();
-        let (scale_per_half, offsets) = match decoder.values {
-            Values::Integers { scale_per_half, offsets } => (scale_per_half, offsets),
-            Values::Floats => (false, false),
+        let (scale_per_half, offsets, gain) = match decoder.values {
+            Values::Integers { scale_per_half, offsets, gain } => (scale_per_half, offsets, gain),
+            Values::Floats => (false, false, false),
         };
         composer
             .count("CHUNKS", chunks)
@@ -48,6 +39,7 @@ impl Rows {
             .alias("Words", format_args!("array<u32, {words}>"))
             .flag("SCALE_PER_HALF", scale_per_half)
             .flag("HAS_OFFSETS", offsets)
+            .flag("HAS_GAIN", gain)
             .file(wgsl!("common/weights.wgsl"));
         match decoder.table {
             Some(table) => add_table(composer, table, table_copies),

@@ -6,7 +6,7 @@ struct Chunk {
     // For the first and the last 16 weights.
     scales: vec2<f32>,
     offsets: vec2<f32>,
-    // 1, unless the true scale would be subnormal, which GPUs flush to zero.
+    // With HAS_GAIN, what keeps a scale from being subnormal, which GPUs flush to zero. Otherwise 1.
     gain: f32,
 }
 
@@ -26,5 +26,5 @@ fn weights_of(chunk: Chunk, quad: u32) -> vec4<f32> {
     if HAS_OFFSETS {
         return product + chunk.offsets[quad / 4u];
     }
-    return product * chunk.gain;
+    return select(product, product * chunk.gain, HAS_GAIN);
 }

@@ -54,14 +54,15 @@ pub struct Decoder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Values {
     /// 32 int8, times a scale for the chunk or for each half of it, plus an offset for each scale.
-    Integers { scale_per_half: bool, offsets: bool },
+    /// Without offsets, `gain` allows a last factor for the chunk.
+    Integers { scale_per_half: bool, offsets: bool, gain: bool },
     /// 32 floats.
     Floats,
 }
 
 impl Values {
-    pub const ONE_SCALE: Self = Self::Integers { scale_per_half: false, offsets: false };
-    pub const TWO_SCALES: Self = Self::Integers { scale_per_half: true, offsets: false };
+    pub const ONE_SCALE: Self = Self::Integers { scale_per_half: false, offsets: false, gain: false };
+    pub const TWO_SCALES: Self = Self::Integers { scale_per_half: true, offsets: false, gain: false };
 
     /// The WGSL that defines `Chunk`.
     pub const fn source(self) -> &'static str {

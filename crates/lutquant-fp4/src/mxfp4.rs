@@ -38,7 +38,7 @@ impl Block for Mxfp4 {
 impl Repack for Mxfp4 {
     const DECODER: Decoder = Decoder {
         spans: &[1, 1, 1, 1, 4],
-        values: Values::ONE_SCALE,
+        values: Values::Integers { scale_per_half: false, offsets: false, gain: true },
         table: Some(TABLE),
         sources: &[nibbles::SOURCE, include_str!("mxfp4.wgsl")],
     };

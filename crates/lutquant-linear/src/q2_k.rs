@@ -36,7 +36,7 @@ impl Block for Q2K {
 impl Repack for Q2K {
     const DECODER: Decoder = Decoder {
         spans: &[1, 1, 2, 8],
-        values: Values::Integers { scale_per_half: true, offsets: true },
+        values: Values::Integers { scale_per_half: true, offsets: true, gain: false },
         table: None,
         sources: &[include_str!("q2_k.wgsl")],
     };

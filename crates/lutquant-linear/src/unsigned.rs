@@ -7,7 +7,7 @@ use lutquant_block::decoder::Values;
 
 use crate::quads::Quads;
 
-pub const ONE_OFFSET: Values = Values::Integers { scale_per_half: false, offsets: true };
+pub const ONE_OFFSET: Values = Values::Integers { scale_per_half: false, offsets: true, gain: false };
 
 /// The WGSL that reads four words in split order, as [`four_bit_words`] gives them.
 pub const FOUR_BIT_SOURCE: &str = include_str!("four_bits.wgsl");

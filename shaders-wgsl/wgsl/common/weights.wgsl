@@ -1,5 +1,9 @@
 // Reads repacked weights. lutquant-block's layout.rs describes them.
 
+// Nothing writes them. But compilers put off a load from read-only storage until its use, even across a barrier,
+// and these loads are meant to be in flight meanwhile.
+@group(0) @binding(1) var<storage, read_write> weights: array<vec4<u32>>;
+
 // A vector holds one word of four rows, so a tile is this many vectors wide.
 const LANES = TILE_ROWS / 4u;
 

@@ -145,7 +145,8 @@ impl Problem {
         // Loading a whole row at once needs more registers than a second scale leaves.
         let has_room = tiled.columns == 1
             && tiled.dots != Dots::Floats
-            && (self.rows.decoder.values == Values::ONE_SCALE || self.rows.decoder.table.is_none());
+            && (matches!(self.rows.decoder.values, Values::Integers { scale_per_half: false, .. })
+                || self.rows.decoder.table.is_none());
         let depth = if has_room && steps <= 4 { steps } else { 1 };
         Tiled { tiles, slices: chunks.div_ceil(steps).next_multiple_of(8), depth, ..tiled }
     }
