@@ -60,15 +60,15 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn enable(&mut self, extension: &str) -> &mut Self {
-        self.directives += &format!("enable {extension};\n");
-        self
-    }
-
-    /// naga counts every variable as non-uniform, and so refuses cooperative matrices in any loop.
-    pub fn trust_uniformity(&mut self) -> &mut Self {
-        self.directives += "diagnostic(off, derivative_uniformity);\n";
-        self
+    /// Enables square cooperative matrices of `SIDE`, as the types `Left` and `Right` in f16, and `Sum` in f32.
+    pub fn cooperative_matrices(&mut self, side: u32) -> &mut Self {
+        // naga counts every variable as non-uniform, and so would refuse them in any loop.
+        self.directives += "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
+        self.enable_subgroups()
+            .count("SIDE", side)
+            .alias("Left", format_args!("coop_mat{side}x{side}<f16, A>"))
+            .alias("Right", format_args!("coop_mat{side}x{side}<f16, B>"))
+            .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
     }
 
     pub fn enable_subgroups(&mut self) -> &mut Self {

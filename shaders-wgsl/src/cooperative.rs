@@ -1,6 +1,7 @@
 //! The settings of the product on cooperative matrices, wgsl/product/cooperative.wgsl.
 
 use lutquant_block::decoder::{CHUNK, Values};
+use lutquant_block::layout::TILE_ROWS;
 
 use crate::compose::{Composer, Shader};
 use crate::product::Product;
@@ -32,7 +33,7 @@ impl Cooperative {
     }
 
     pub fn threads(&self) -> u32 {
-        self.subgroups() * self.width
+        self.subgroups().saturating_mul(self.width)
     }
 
     pub fn rows(&self) -> u32 {
@@ -43,10 +44,25 @@ impl Cooperative {
         self.groups[1] * self.fragments[1] * self.side
     }
 
+    /// Whether the counts divide each other as the shader needs.
+    pub fn is_consistent(&self) -> bool {
+        self.threads().is_power_of_two()
+            && self.threads().is_multiple_of(4 * self.depth)
+            && (CHUNK as u32 * self.depth / self.side).is_multiple_of(self.splits)
+            && self.storing.is_multiple_of(self.splits)
+            && self.subgroups().is_multiple_of(self.storing)
+            && self.rows() >= TILE_ROWS as u32
+    }
+
     pub fn workgroup_bytes(&self, rows: &Rows) -> u32 {
-        let line_bytes = 64 * self.depth + 16;
+        // A step of f16, and a root.
+        let line_bytes = 2 * CHUNK as u32 * self.depth + 4;
         let finished_bytes = 4 * self.storing * self.side * self.side;
-        (self.rows() + self.columns()) * line_bytes + finished_bytes + rows.table_bytes(self.table_copies)
+        let padding_bytes = 2 * 16 * self.side;
+        (self.rows() + self.columns()) * line_bytes
+            + finished_bytes
+            + padding_bytes
+            + rows.table_bytes(self.table_copies)
     }
 
     pub fn compose(&self, product: &Product) -> Shader {
@@ -54,15 +70,11 @@ impl Cooperative {
         let finished_words = self.storing / self.splits * side * side / product.output.rows_per_word();
         let mut composer = Composer::default();
         composer
-            .enable("f16")
-            .enable("wgpu_cooperative_matrix")
-            .enable_subgroups()
-            .trust_uniformity()
+            .cooperative_matrices(side)
             .count("THREADS", self.threads())
             .count("COLUMNS", self.columns())
             .count("FINISHED_WORDS", finished_words.div_ceil(self.threads()))
             .count("FRAGMENTS", self.fragments[0] * self.fragments[1])
-            .count("SIDE", side)
             .count("ROW_GROUPS", self.groups[0])
             .count("COLUMN_GROUPS", self.groups[1])
             .count("ROW_FRAGMENTS", self.fragments[0])
@@ -70,12 +82,9 @@ impl Cooperative {
             .count("DEEP_FRAGMENTS", CHUNK as u32 * depth / side / self.splits)
             .count("DEPTH", depth)
             .count("SPLITS", self.splits)
-            .count("STORING", self.storing)
+            .count("STORING_PLACES", self.storing / self.splits)
             .count("ROW_LOADS", (self.rows() * depth).div_ceil(self.threads()))
             .count("COLUMN_LOADS", (self.columns() * 4 * depth).div_ceil(self.threads()))
-            .alias("RowFragment", format_args!("coop_mat{side}x{side}<f16, A>"))
-            .alias("ColumnFragment", format_args!("coop_mat{side}x{side}<f16, B>"))
-            .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
             .file(wgsl!("product/cooperative.wgsl"))
             .file(wgsl!("product/cooperative_staging.wgsl"))
             .file(wgsl!("product/cooperative_results.wgsl"))

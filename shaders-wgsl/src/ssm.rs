@@ -125,12 +125,8 @@ impl Chunked {
         let (Self { side, threads, rows, chunk }, vectors) = (*self, self.vectors(scan));
         let mut composer = Composer::default();
         composer
-            .enable("f16")
-            .enable("wgpu_cooperative_matrix")
-            .enable_subgroups()
-            .trust_uniformity()
+            .cooperative_matrices(side)
             .count("THREADS", threads)
-            .count("SIDE", side)
             .count("ROWS", rows)
             .count("CHUNK", chunk)
             .count("VECTORS", vectors)
@@ -139,9 +135,6 @@ impl Chunked {
             .count("STATE_FRAGMENTS", 4 * vectors / side)
             .count("LINE_LOADS", (chunk * vectors).div_ceil(threads))
             .count("STATE_LOADS", (rows * vectors / 2).div_ceil(threads))
-            .alias("Left", format_args!("coop_mat{side}x{side}<f16, A>"))
-            .alias("Right", format_args!("coop_mat{side}x{side}<f16, B>"))
-            .alias("Sum", format_args!("coop_mat{side}x{side}<f32, C>"))
             .file(wgsl!("ssm/chunked.wgsl"))
             .file(wgsl!("ssm/chunked_products.wgsl"))
             .file(wgsl!("ssm/chunked_range.wgsl"))

@@ -10,8 +10,7 @@ fn normalising_exponent(largest: u32) -> i32 {
     return min(141 - i32(largest), 126);
 }
 
-// Two steps, because the exponent may lie beyond f32's range while the result does not.
-fn times_power_of_two(value: f32, exponent: i32) -> f32 {
-    let first = exponent >> 1u;
-    return value * power_of_two(first) * power_of_two(exponent - first);
+// As above, for a factor whose square root is a power of two as well.
+fn even_normalising_exponent(largest: u32) -> i32 {
+    return normalising_exponent(largest) & ~1;
 }

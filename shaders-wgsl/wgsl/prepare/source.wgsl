@@ -33,9 +33,11 @@ fn bits_at(column: u32, index: u32) -> u32 {
     return select(0u, word, index < conversion.length);
 }
 
+alias Quads = array<vec4<f32>, QUADS>;
+
 // QUADS quads, THREADS apart. Those past the last chunk repeat its end.
-fn quads_at(column: u32, first: u32) -> array<vec4<f32>, QUADS> {
-    var quads: array<vec4<f32>, QUADS>;
+fn quads_at(column: u32, first: u32) -> Quads {
+    var quads: Quads;
     let last = 8u * conversion.chunks - 1u;
     if conversion.is_vectors != 0u {
         for (var i = 0u; i < QUADS; i++) { // unroll

@@ -1,15 +1,17 @@
 // Brings a step of cooperative.wgsl into workgroup memory. A thread decodes whole chunks of rows, and copies
 // *pieces* of eight activations. Loads past the end of k repeat its end, and meet weights of zero.
 
-// In vectors of four f16. The padding spreads lines over the memory banks.
-const PADDING = 8u * DEPTH;
-const LINE = PADDING + 2u;
+// A *line* holds a step of a row or a column, in vectors of four f16. Every SIDE-th line lies in the same *strip*,
+// so that padding only the strips spreads a fragment's lines over the memory banks.
+const LINE = 8u * DEPTH;
+const STRIP = (ROWS + COLUMNS) / SIDE * LINE + 2u;
 const COLUMN_PIECES = 4u * DEPTH;
 
 const_assert ROW_LOADS * THREADS >= ROWS * DEPTH && COLUMN_LOADS * THREADS >= COLUMNS * COLUMN_PIECES;
+const_assert countOneBits(THREADS) == 1u && THREADS % COLUMN_PIECES == 0u;
 
-var<workgroup> row_lines: array<vec4<f16>, ROWS * LINE>;
-var<workgroup> column_lines: array<vec4<f16>, COLUMNS * LINE>;
+// The rows, then the columns.
+var<workgroup> lines: array<vec4<f16>, SIDE * STRIP>;
 
 // What one thread brings in, at every step.
 struct Share {
@@ -19,8 +21,12 @@ struct Share {
 }
 
 alias RowWords = array<Words, ROW_LOADS>;
-alias Decoded = array<array<vec2<u32>, 8>, ROW_LOADS>;
+alias Halves = array<array<vec2<u32>, 8>, ROW_LOADS>;
 alias Pieces = array<vec4<u32>, COLUMN_LOADS>;
+
+fn line_start(line: u32) -> u32 {
+    return line % SIDE * STRIP + line / SIDE * LINE;
+}
 
 fn share_for(job: Job, first_row: u32, thread: u32) -> Share {
     var share: Share;
@@ -42,25 +48,22 @@ fn row_in_part(job: Job, row: u32) -> u32 {
 // A byte for each row follows the tiles.
 fn row_exponent(row: u32) -> i32 {
     let word = weights[product.matrices * product.tiles * ROW_WORDS * LANES + row / 16u][row / 4u % 4u];
-    return normalising_exponent(bits(word, 8u * (row % 4u), 8u));
+    return even_normalising_exponent(bits(word, 8u * (row % 4u), 8u));
 }
 
-// Leaves the exponent that each row and column was scaled by in the padding of its line, for the results.
-fn stage_exponents(job: Job, first_row: u32, thread: u32) {
-    for (var row = thread; row < ROWS; row += THREADS) {
-        row_lines[row * LINE + PADDING] = vec4(f16(row_exponent(row_in_part(job, first_row + row))));
-    }
-    for (var column = thread; column < COLUMNS; column += THREADS) {
-        // to_halves.wgsl leaves it after the column.
-        let exponent = bitcast<i32>(input_words[4u * (input_start_of(job, column) + 4u * CHUNKS)]);
-        column_lines[column * LINE + PADDING] = vec4(f16(exponent));
-    }
+// A step may have fewer chunks than the workgroup has threads.
+fn has_chunk(load: u32, thread: u32) -> bool {
+    return (load + 1u) * THREADS <= ROWS * DEPTH || load * THREADS + thread < ROWS * DEPTH;
+}
+
+fn chunk_of(step: u32, load: u32, thread: u32) -> u32 {
+    return step * DEPTH + (load * THREADS + thread) / ROWS;
 }
 
 fn load_rows(share: Share, step: u32, thread: u32) -> RowWords {
     var words: RowWords;
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
-        words[load] = load_row(share.rows[load], min(step * DEPTH + (load * THREADS + thread) / ROWS, CHUNKS - 1u));
+        words[load] = load_row(share.rows[load], min(chunk_of(step, load, thread), CHUNKS - 1u));
     }
     return words;
 }
@@ -68,43 +71,48 @@ fn load_rows(share: Share, step: u32, thread: u32) -> RowWords {
 fn load_columns(share: Share, step: u32, thread: u32) -> Pieces {
     var pieces: Pieces;
     for (var load = 0u; load < COLUMN_LOADS; load++) { // unroll
-        let piece = step * COLUMN_PIECES + (load * THREADS + thread) % COLUMN_PIECES;
+        let piece = step * COLUMN_PIECES + thread % COLUMN_PIECES;
         pieces[load] = input_vectors[share.column_starts[load] + min(piece, 4u * CHUNKS - 1u)];
     }
     return pieces;
 }
 
-fn decode_rows(share: Share, words: RowWords, step: u32, thread: u32) -> Decoded {
-    var decoded: Decoded;
+fn decode_rows(share: Share, words: RowWords, step: u32, thread: u32) -> Halves {
+    var halves: Halves;
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
-        let item = load * THREADS + thread;
-        if (load + 1u) * THREADS <= ROWS * DEPTH || item < ROWS * DEPTH {
-            let chunk = step * DEPTH + item / ROWS;
+        if has_chunk(load, thread) {
+            let chunk = chunk_of(step, load, thread);
             let factor = select(0.0, share.row_factors[load], CHUNKS % DEPTH == 0u || chunk < CHUNKS);
             let values = decode(words[load], min(chunk, CHUNKS - 1u));
             for (var quad = 0u; quad < 8u; quad++) { // unroll
-                decoded[load][quad] = bitcast<vec2<u32>>(halves_of(values, quad, factor));
+                halves[load][quad] = bitcast<vec2<u32>>(halves_of(values, quad, factor));
             }
         }
     }
-    return decoded;
+    return halves;
 }
 
-fn stage(decoded: Decoded, pieces: Pieces, thread: u32) {
+fn stage_rows(halves: Halves, thread: u32) {
     for (var load = 0u; load < ROW_LOADS; load++) { // unroll
         let item = load * THREADS + thread;
-        if (load + 1u) * THREADS <= ROWS * DEPTH || item < ROWS * DEPTH {
+        if has_chunk(load, thread) {
+            let at = line_start(item % ROWS) + 8u * (item / ROWS);
             for (var quad = 0u; quad < 8u; quad++) { // unroll
-                row_lines[item % ROWS * LINE + item / ROWS * 8u + quad] = bitcast<vec4<f16>>(decoded[load][quad]);
+                lines[at + quad] = bitcast<vec4<f16>>(halves[load][quad]);
             }
         }
     }
+}
+
+fn stage_columns(pieces: Pieces, thread: u32) {
+    // The counts are powers of two, so a thread's pieces lie at constant distances.
+    let first = line_start(thread / COLUMN_PIECES) + 2u * (thread % COLUMN_PIECES);
     for (var load = 0u; load < COLUMN_LOADS; load++) { // unroll
         let item = load * THREADS + thread;
         if (load + 1u) * THREADS <= COLUMNS * COLUMN_PIECES || item < COLUMNS * COLUMN_PIECES {
-            let at = item / COLUMN_PIECES * LINE + item % COLUMN_PIECES * 2u;
-            column_lines[at] = bitcast<vec4<f16>>(pieces[load].xy);
-            column_lines[at + 1u] = bitcast<vec4<f16>>(pieces[load].zw);
+            let at = first + line_start(ROWS + load * THREADS / COLUMN_PIECES);
+            lines[at] = bitcast<vec4<f16>>(pieces[load].xy);
+            lines[at + 1u] = bitcast<vec4<f16>>(pieces[load].zw);
         }
     }
 }

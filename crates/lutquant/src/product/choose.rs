@@ -23,11 +23,14 @@ const WAVE: u32 = 128;
 /// A cooperative workgroup of eight subgroups: its groups, its fragments and its depth. The rest are splits.
 type Shape = ([u32; 2], [u32; 2], u32);
 
-const COOPERATIVE_SHAPES: [Shape; 8] = [
+const COOPERATIVE_SHAPES: [Shape; 11] = [
+    ([4, 2], [4, 4], 1),
     ([2, 2], [4, 4], 2),
-    ([2, 1], [4, 4], 2),
+    ([2, 2], [4, 2], 2),
     ([4, 1], [2, 2], 2),
     ([4, 1], [2, 1], 2),
+    ([4, 1], [2, 2], 4),
+    ([4, 1], [2, 1], 4),
     ([2, 1], [2, 4], 4),
     ([2, 1], [2, 2], 4),
     ([1, 2], [2, 1], 8),

@@ -144,30 +144,25 @@ impl Kernel {
     /// Whether the kernel can run on the device, for these rows, within this precision.
     pub(crate) fn fits(&self, rows: &Rows, precision: Precision, traits: &DeviceTraits) -> bool {
         let may_round = precision == Precision::Fast;
-        match self.0 {
+        let (is_supported, threads) = match self.0 {
             Geometry::Tiled(tiled) => {
                 let has_integers = may_round && traits.packed_dots && rows.decoder.values != Values::Floats;
-                (tiled.dots == Dots::Floats || has_integers)
-                    && (traits.subgroups || !tiled.subgroups)
-                    && tiled.columns <= 32
-                    && tiled.depth <= 8
-                    && tiled.threads() <= traits.max_threads
-                    && tiled.workgroup_bytes(rows) <= traits.workgroup_bytes
+                let has_features =
+                    (tiled.dots == Dots::Floats || has_integers) && (traits.subgroups || !tiled.subgroups);
+                (has_features && tiled.columns <= 32, tiled.threads())
             }
             Geometry::Cooperative(cooperative) => {
-                may_round
+                let has_features = may_round
                     && traits.cooperative_side == Some(cooperative.side)
-                    && traits.subgroup_widths[1] == cooperative.width
-                    && cooperative.fragments.iter().all(|&fragments| fragments <= 8)
-                    && cooperative.depth <= 8
-                    && (32 * cooperative.depth / cooperative.side).is_multiple_of(cooperative.splits)
-                    && cooperative.storing.is_multiple_of(cooperative.splits)
-                    && cooperative.rows() >= 16
-                    && cooperative.subgroups().is_multiple_of(cooperative.storing)
-                    && cooperative.threads() <= traits.max_threads
-                    && cooperative.workgroup_bytes(rows) <= traits.workgroup_bytes
+                    && traits.subgroup_widths[1] == cooperative.width;
+                let has_registers = cooperative.fragments.iter().all(|&fragments| fragments <= 8);
+                (has_features && has_registers && cooperative.is_consistent(), cooperative.threads())
             }
-        }
+        };
+        is_supported
+            && self.depth() <= 8
+            && threads <= traits.max_threads
+            && self.workgroup_bytes(rows) <= traits.workgroup_bytes
     }
 }
 

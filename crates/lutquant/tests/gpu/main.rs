@@ -8,6 +8,7 @@
 
 mod calls;
 mod common;
+mod cooperative;
 mod drivers;
 mod e2m1;
 mod families;
