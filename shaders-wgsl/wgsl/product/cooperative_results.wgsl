@@ -86,7 +86,8 @@ fn totals_at(at: u32, position: vec2<u32>) -> vec4<f32> {
             sum += finished[at + split * FINISHED_ROWS + row];
         }
         let root = roots[position.x + row] * roots[ROWS + position.y];
-        totals[row] = sum * root * root;
+        // Compilers would square the root first, if they could see through this.
+        totals[row] = bitcast<f32>(bitcast<u32>(sum * root) * product.one) * root;
     }
     return totals;
 }

@@ -105,10 +105,11 @@ impl Problem {
         self.cooperative_kernels(traits).min_by_key(|kernel| {
             let (rows, columns) = (kernel.job_rows(), kernel.job_columns());
             let workgroups = u64::from(self.matrix_rows.div_ceil(rows)) * self.jobs(columns);
-            // In nanoseconds: a step waits for its loads and then multiplies, and a workgroup has to start and end.
+            // In nanoseconds: a step waits, decodes and multiplies, and a workgroup has to start and end.
             let depth = kernel.depth();
+            let step = u64::from(300 + rows * depth + rows * columns * depth / 70);
             let steps = u64::from(self.rows.chunks.div_ceil(depth));
-            workgroups.div_ceil(WAVE.into()).saturating_mul(4000 + steps * u64::from(700 + rows * columns * depth / 90))
+            workgroups.div_ceil(WAVE.into()).saturating_mul(4000 + steps * step)
         })
     }
 
