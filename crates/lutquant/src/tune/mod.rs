@@ -3,6 +3,7 @@
 mod neighbours;
 mod profile;
 mod trial;
+mod warm_up;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use web_time::Instant;
 
 use self::profile::Key;
 use self::trial::Trial;
+use self::warm_up::WarmUp;
 use crate::error::Result;
 use crate::product::Problem;
 use crate::{Context, Kernel, ProductBuilder, Weights};
@@ -99,13 +101,13 @@ impl Tuner {
         let has_time = || start.elapsed() < self.budget;
         self.subjects
             .sort_by_key(|subject| std::cmp::Reverse(subject.weights.iter().map(Weights::gpu_bytes).sum::<u64>()));
-        let mut searches = Vec::new();
+        let (mut searches, mut warm_up) = (Vec::new(), WarmUp::within(self.budget));
         for subject in self.subjects {
-            searches.push(Search::new(&self.context, subject).await?);
+            searches.push(Search::new(&self.context, subject, &mut warm_up).await?);
         }
         while has_time() && searches.iter().any(|search| !search.waiting.is_empty()) {
             for search in &mut searches {
-                search.advance(&has_time).await?;
+                search.advance(&has_time, &mut warm_up).await?;
             }
         }
         Ok(Profile::new(&self.context, searches.into_iter().map(|search| search.result).collect()))
@@ -113,14 +115,16 @@ impl Tuner {
 }
 
 impl Search {
-    async fn new(context: &Context, subject: Subject) -> Result<Self> {
+    async fn new(context: &Context, subject: Subject, warm_up: &mut WarmUp) -> Result<Self> {
         let (problem, traits) = (subject.problem, context.traits());
         let mut trial = Trial::new(context, subject).await?;
         let mut default = problem.best(&traits);
         if trial.entrant(default).await?.is_none() {
             default = problem.baseline(&traits);
         }
-        let time = trial.crown(default).await?;
+        trial.crown(default).await?;
+        warm_up.run(&trial).await?;
+        let time = trial.champion_time().await?;
         let result = Tuned { key: Key::of(&problem), default, kernel: default, default_time: time, speedup: 1.0 };
         let mut search = Self { trial, result, seen: vec![default], waiting: Vec::new() };
         search.enqueue(neighbours::of(default));
@@ -139,12 +143,13 @@ impl Search {
     }
 
     /// Lets the next batch challenge the best kernel so far.
-    async fn advance(&mut self, has_time: &(impl Fn() -> bool + Sync)) -> Result<()> {
+    async fn advance(&mut self, has_time: &(impl Fn() -> bool + Sync), warm_up: &mut WarmUp) -> Result<()> {
         let batch: Vec<Kernel> =
             self.waiting.drain(..if has_time() { BATCH.min(self.waiting.len()) } else { 0 }).collect();
         let entrants = crate::prepare_all(batch.iter().map(|&kernel| self.trial.prepare(kernel))).await?;
         for (kernel, calls) in batch.into_iter().zip(entrants) {
             let Some(calls) = calls.filter(|_| has_time()) else { continue };
+            warm_up.run(&self.trial).await?;
             if !self.trial.is_right(&calls).await? || self.trial.ratio(&calls).await? > MARGIN {
                 continue;
             }

@@ -10,9 +10,9 @@ use crate::error::Result;
 use crate::synthetic::Random;
 use crate::{Call, Context, Error, Kernel, Precision, Weights, reference};
 
-/// Long enough that submitting and waiting, about 0.1 ms, hardly count.
-const LEAST_RUN: Duration = Duration::from_millis(3);
-const MOST_REPEATS: usize = 512;
+/// Long enough that submitting and waiting, up to half a millisecond, hardly count.
+const LEAST_RUN: Duration = Duration::from_millis(8);
+const MOST_REPEATS: usize = 1024;
 /// These outgrow any cache for all but small matrices.
 const MOST_TENSORS: usize = 16;
 /// The results that are compared, from each end of the output.
@@ -86,12 +86,17 @@ impl Trial {
         Ok(reference::nmse(&self.result_of(calls).await?, &self.expected) <= bound)
     }
 
-    /// Makes `kernel` the one to beat, and returns the time of one product.
-    pub async fn crown(&mut self, kernel: Kernel) -> Result<Duration> {
+    /// Makes `kernel` the one to beat.
+    pub async fn crown(&mut self, kernel: Kernel) -> Result<()> {
         self.champion = self.bind_all(kernel).await?;
         while self.repeats < MOST_REPEATS && self.time(&self.champion).await? < LEAST_RUN {
             self.repeats *= 2;
         }
+        Ok(())
+    }
+
+    /// The time of one product.
+    pub async fn champion_time(&self) -> Result<Duration> {
         Ok(self.time(&self.champion).await? / self.repeats as u32)
     }
 
