@@ -31,7 +31,11 @@ fn exponent_for(bound: f32) -> i32 {
     return normalising_exponent(bitcast<u32>(bound) >> 23u);
 }
 
+// In two steps, because the factor may lie beyond f32's range while the result does not.
 fn scaled(values: vec4<f32>, exponent: i32) -> vec4<f32> {
     let within = clamp(exponent, -252, 252);
-    return values * power_of_two(within / 2) * power_of_two(within - within / 2);
+    // Compilers would join the steps, if they knew that no count has its top bit set.
+    let zero = vec4(call.window.tokens >> 31u);
+    let halfway = bitcast<vec4<u32>>(values * power_of_two(within / 2)) ^ zero;
+    return bitcast<vec4<f32>>(halfway) * power_of_two(within - within / 2);
 }

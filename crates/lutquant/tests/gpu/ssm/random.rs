@@ -57,9 +57,13 @@ fn a_state_that_grows_is_followed() {
 
 #[test]
 fn numbers_far_outside_the_range_of_f16_are_accurate() {
-    for [x, b, c, state] in
-        [[1e12, 1e9, 1e-15, 1.0], [1e-12, 1e-9, 1e15, 0.0], [0.0, 1.0, 1e7, 1e20], [1e6, 1e6, 1e6, 1e13]]
-    {
+    for [x, b, c, state] in [
+        [1e12, 1e9, 1e-15, 1.0],
+        [1e-12, 1e-9, 1e15, 0.0],
+        [0.0, 1.0, 1e7, 1e20],
+        [1e6, 1e6, 1e6, 1e13],
+        [1e-16, 1e-16, 1.0, 0.0],
+    ] {
         let mut trial = Trial::new(SMALL, 1, 70);
         let [x_values, _, _, b_values, c_values] = &mut trial.inputs;
         for (values, factor) in [(x_values, x), (b_values, b), (c_values, c), (&mut trial.state, state)] {
