@@ -94,8 +94,13 @@ pub fn columns(results: &Results) -> Result<String> {
                 Some((n as f64, mean(&Chain { limits, ..Chain::of(n) }.lookup_table_rows(results), figure)?))
             };
             let style = colour.filled().stroke_width(2);
-            let line = LineSeries::new(column_counts(results).into_iter().filter_map(point), style).point_size(3);
-            chart.draw_series(line)?.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+            let points: Vec<_> = column_counts(results).into_iter().map(point).collect();
+            // A line across counts that were not measured would suggest that they were.
+            for measured in points.split(Option::is_none).filter(|measured| measured.len() > 1) {
+                chart.draw_series(LineSeries::new(measured.iter().flatten().copied(), style))?;
+            }
+            let dots = points.into_iter().flatten().map(|point| Circle::new(point, 4, style));
+            chart.draw_series(dots)?.label(label).legend(move |(x, y)| Circle::new((x + 9, y), 4, style));
         }
         let position = SeriesLabelPosition::UpperLeft;
         chart.configure_series_labels().position(position).label_font(FONT).background_style(WHITE).draw()?;

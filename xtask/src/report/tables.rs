@@ -23,7 +23,7 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
             ("Tokens | Ours, µs | Peer, µs | Ratio", of(Op::Moe).map(|row| against_peer(row.n, row)).collect())
         }
         "scan" => (
-            "Tokens | Precision | Limits | Ours, µs | Peer, µs | Ratio | µs a token",
+            "Tokens | Precision | Limits | Ours, µs | Peer, µs | Ratio | µs a token | To a separate state",
             of(Op::SsmScan).map(scan).collect(),
         ),
         "decoding" => ("Op | Output | Ours, µs | Floor, µs | Of the floor's speed | Worst format", decoding(results)),
@@ -111,7 +111,12 @@ fn const_tables(results: &Results) -> Vec<Line> {
 
 fn scan(row: &Row) -> Line {
     let times = against_peer(name(&row.limits), row);
-    [vec![row.n.to_string(), name(&row.precision)], times, vec![format!("{:.3}", row.us / row.n as f64)]].concat()
+    let separate = row
+        .details
+        .get("separate_state_us")
+        .map_or(String::new(), |&us| format!("{} = {}", time(us), ratio(row.peer_us.map(|peer_us| peer_us / us))));
+    let rest = vec![format!("{:.3}", row.us / row.n as f64), separate];
+    [vec![row.n.to_string(), name(&row.precision)], times, rest].concat()
 }
 
 fn decoding(results: &Results) -> Vec<Line> {
