@@ -14,6 +14,17 @@ pub enum Precision {
     Exact,
 }
 
+impl Precision {
+    /// The normalised mean squared error that a product promises to stay within.
+    #[doc(hidden)]
+    pub const fn error_bound(self) -> f64 {
+        match self {
+            Self::Fast => 2e-4,
+            Self::Exact => 1e-10,
+        }
+    }
+}
+
 /// The type of the numbers in a buffer. None of them needs a device feature.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -8,7 +8,7 @@ use crate::device::{DeviceTraits, lock};
 use crate::error::Result;
 use crate::product::Geometry;
 use crate::synthetic::Random;
-use crate::{Context, Error, Format, Kernel, Matrix, Weights, prepare_all, reference};
+use crate::{Context, Error, Format, Kernel, Matrix, Precision, Weights, prepare_all, reference};
 
 /// Partial tiles of rows, and rows long enough for many threads to share one.
 const SHAPE: [usize; 2] = [40, 2304];
@@ -88,7 +88,8 @@ impl Context {
         let x = Random(2).values(columns * SHAPE[1]);
         let y = self.create_buffer(&vec![f32::NAN; columns * SHAPE[0]]).await?;
         self.submit(&op.bind(&self.create_buffer(&x).await?, &y, columns)?).await?;
-        let bound = if matches!(Needs::of(kernel), Needs::Nothing | Needs::Subgroups) { 1e-10 } else { 2e-4 };
+        let is_exact = matches!(Needs::of(kernel), Needs::Nothing | Needs::Subgroups);
+        let bound = if is_exact { Precision::Exact } else { Precision::Fast }.error_bound();
         Ok(reference::nmse(&self.read(&y).await?, &reference::matmul(matrix, &x, columns)?) <= bound)
     }
 }

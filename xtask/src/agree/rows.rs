@@ -7,10 +7,10 @@ use pollster::block_on;
 
 use super::Comparison;
 use super::products::Blocks;
+use crate::bench::rows::OUTPUTS;
 
 const M: usize = 70;
 const K: usize = 768;
-const OUTPUTS: [FloatType; 3] = [FloatType::F32, FloatType::F16, FloatType::Bf16];
 
 pub fn dequantize(comparison: &mut Comparison) -> Result<()> {
     let (gpu, all_rows) = (comparison.gpu.clone(), Vec::from_iter(0..M as u32));

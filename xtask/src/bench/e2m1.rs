@@ -28,21 +28,20 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
         };
         let builder = gpu.convert_e2m1().output_type(output);
         let forced = builder.kernels().into_iter().map(|kernel| builder.clone().kernel(kernel).prepare());
-        let mut rows = Vec::new();
+        let (mut rows, mut times) = (Vec::new(), Vec::new());
         for op in block_on(prepare_all(forced))? {
             let y = new_output()?;
             let call = op.bind(&packed, &y, m * k)?;
             block_on(gpu.submit(&call))?;
             check(&y)?;
             let row = timed(&gpu, &call, steps, Row::new(Op::E2m1, "e2m1", m * k, 0.0), output)?;
+            times.push((op.kernel().name(), row.gpu_us.unwrap_or(row.us)));
             rows.push(Row { kernel: Some(op.kernel().to_string()), ..row });
         }
-        let mut times: Vec<_> =
-            rows.iter().filter_map(|row| Some((row.kernel.clone()?, row.gpu_us.unwrap_or(row.us)))).collect();
         let fits_a_binding = (m * k * output.size()) as u64 <= gpu.device().limits().max_storage_buffer_binding_size;
         if fits_a_binding && gpu.device().features().contains(wgpu::Features::SUBGROUP) {
             let y = new_output()?;
-            times.push(("shuffle".into(), time_shuffle(&gpu, &packed, &y, output, steps)?));
+            times.push(("shuffle", time_shuffle(&gpu, &packed, &y, output, steps)?));
             check(&y)?;
         }
         let details = times.iter().map(|(name, us)| (format!("{name}_us"), (us * 100.0).round() / 100.0)).collect();

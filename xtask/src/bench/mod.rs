@@ -11,7 +11,7 @@ mod model_file;
 mod model_peer;
 mod plain;
 pub mod results;
-mod rows;
+pub mod rows;
 mod scan;
 pub mod timing;
 mod upload;

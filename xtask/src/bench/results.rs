@@ -86,7 +86,7 @@ impl Precision {
 
     /// The normalised mean squared error that the library promises.
     pub fn bound(self) -> f64 {
-        if self == Self::Fast { 2e-4 } else { 1e-10 }
+        self.of_library().error_bound()
     }
 }
 

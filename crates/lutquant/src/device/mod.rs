@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use pipelines::{Pipeline, Pipelines};
 pub(crate) use scope::{scoped, scoped_now};
 pub(crate) use threads::for_each_in_parallel;
-pub(crate) use traits::DeviceTraits;
+pub(crate) use traits::{DeviceTraits, MULTIPROCESSORS};
 pub(crate) use transfer::Download;
 pub(crate) use workspace::Workspace;
 

@@ -146,8 +146,8 @@ impl Context {
             bounds_checks: !shader.stays_in_bounds || corruption.is_some(),
             ..wgpu::ShaderRuntimeChecks::checked()
         };
-        // SAFETY: without loop guards, every loop must end. Ours count up by a positive step to a constant, or to a
-        // count that the host has checked against `MAX_COUNT`, or to one derived from those. None depends on
+        // SAFETY: without loop guards, every loop must end. Ours count by a positive step between zero and a
+        // constant, a count that the host has checked against `MAX_COUNT`, or one derived from those. None depends on
         // the values of weights or activations, and ids are clamped before they are counted. A shader that gives up
         // bounds checks says why it may where it sets `stays_in_bounds`.
         unsafe { self.device().create_shader_module_trusted(descriptor, checks) }

@@ -22,6 +22,9 @@ pub(crate) struct DeviceTraits {
     pub uniform_alignment: u64,
 }
 
+/// About as many as a large GPU has. wgpu does not tell.
+pub(crate) const MULTIPROCESSORS: u32 = 128;
+
 /// Kernels index a binding's halves of words in 32 bits.
 const MAX_BINDING_BYTES: u64 = 1 << 31;
 

@@ -11,14 +11,11 @@ use lutquant_shaders::weights::Rows;
 
 use super::kernel::{Geometry, Kernel};
 use crate::Precision;
-use crate::device::DeviceTraits;
+use crate::device::{DeviceTraits, MULTIPROCESSORS};
 
 /// The column counts that get a kernel of their own. Each serves the counts down to the one before it, and the last
 /// serves all above it too.
 pub(crate) const RUNGS: [u32; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
-
-/// The workgroups that a large GPU runs at once, if each fills a multiprocessor.
-const WAVE: u32 = 128;
 
 /// A cooperative workgroup of eight subgroups: its groups, its fragments and its depth. The rest are splits.
 type Shape = ([u32; 2], [u32; 2], u32);
@@ -109,7 +106,7 @@ impl Problem {
             let depth = kernel.depth();
             let step = u64::from(300 + rows * depth + rows * columns * depth / 70);
             let steps = u64::from(self.rows.chunks.div_ceil(depth));
-            workgroups.div_ceil(WAVE.into()).saturating_mul(4000 + steps * step)
+            workgroups.div_ceil(MULTIPROCESSORS.into()).saturating_mul(4000 + steps * step)
         })
     }
 
@@ -143,8 +140,8 @@ impl Problem {
             if tiled.columns <= 2 && tiled.dots != Dots::Floats || tiled.columns == 1 { 1024 } else { 512 };
         let (matrix_tiles, chunks) = (self.matrix_rows.div_ceil(TILE_ROWS as u32), self.rows.chunks);
         let all_tiles = u64::from(matrix_tiles) * self.jobs(tiled.columns);
-        let waves = all_tiles.div_ceil((WAVE * most_threads / (8 * LANES)).into());
-        let tiles = (all_tiles.div_ceil(waves * u64::from(WAVE)) as u32).min(matrix_tiles);
+        let waves = all_tiles.div_ceil((MULTIPROCESSORS * most_threads / (8 * LANES)).into());
+        let tiles = (all_tiles.div_ceil(waves * u64::from(MULTIPROCESSORS)) as u32).min(matrix_tiles);
         let steps = chunks.div_ceil(most_threads / (tiles * LANES) / 8 * 8);
         // Loading a whole row at once needs more registers than a second scale leaves.
         let has_room = tiled.columns == 1

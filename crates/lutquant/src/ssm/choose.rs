@@ -5,7 +5,7 @@ use lutquant_shaders::ssm::{Chunked, Recurrent, Scan};
 use super::kernel::Geometry;
 use super::{ScanKernel, ScanShape};
 use crate::Precision;
-use crate::device::DeviceTraits;
+use crate::device::{DeviceTraits, MULTIPROCESSORS};
 
 /// The token counts that get a kernel of their own. Each serves the counts down to the one before it, and the last
 /// serves all above it too.
@@ -13,9 +13,6 @@ pub(super) const RUNGS: [u32; 3] = [1, 128, 512];
 
 /// No subgroup is narrower, so shuffles among this many lanes are right at whatever width runs.
 const NARROWEST_SUBGROUP: u32 = 4;
-
-/// About as many as a large GPU has. wgpu does not tell.
-const MULTIPROCESSORS: u32 = 128;
 
 /// Anything smaller is slower than the recurrent kernel, as is this on short prompts.
 const FULL_CHUNKED: Geometry = Geometry::Chunked(Chunked { side: 16, threads: 512, rows: 32, chunk: 32 });

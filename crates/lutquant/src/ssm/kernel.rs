@@ -67,7 +67,7 @@ impl ScanKernel {
             ),
             Geometry::Chunked(chunked) => (
                 traits.cooperative_side == Some(chunked.side)
-                    // lavapipe's compiler crashes on this kernel's 8 × 8 matrices when its subgroups are wider.
+                    // Its 8 × 8 form is known to work only with subgroups of 8.
                     && (chunked.side == 16 || traits.subgroup_widths[1] == chunked.side)
                     && problem.precision == Precision::Fast
                     && !scan.rate_per_element

@@ -10,7 +10,7 @@ use lutquant::files::{Model, Tensor};
 use lutquant::synthetic::Random;
 use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights, reference};
 
-use crate::options::{Options, Precision};
+use crate::options::Options;
 use crate::product::{Inputs, Product, Routing};
 use crate::rows::{self, Decoder};
 
@@ -32,14 +32,6 @@ pub struct Measured {
     pub error: Option<f64>,
     pub us: Option<f64>,
     pub gb_per_s: Option<f64>,
-}
-
-/// The error that the library promises to stay within.
-pub fn bound(precision: Precision) -> f64 {
-    match precision {
-        Precision::Fast => 2e-4,
-        Precision::Exact => 1e-10,
-    }
 }
 
 /// Fills the context's cache of pipelines, for one tensor of each format and shape. Errors recur in the tensor's check.
@@ -93,7 +85,7 @@ impl Measured {
 
     fn compare(&mut self, what: &str, actual: &[f32], expected: &[f32], options: &Options) -> Result<()> {
         ensure_finite(expected)?;
-        let (error, bound) = (reference::nmse(actual, expected), bound(options.precision));
+        let (error, bound) = (reference::nmse(actual, expected), options.precision().error_bound());
         self.error = Some(self.error.unwrap_or(0.0).max(error));
         ensure!(error <= bound, "{what} has an error of {error:.1e}, above {bound:.0e}");
         Ok(())

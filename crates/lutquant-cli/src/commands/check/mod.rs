@@ -47,7 +47,7 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let model = arguments.model.as_ref().map_or_else(|| Model::from_bytes(SAMPLE), Model::open)?;
     ensure!(model.tensors().len() > 0, "the model has no tensors");
     let gpu = options.open_gpu().await?;
-    let (adapter, bound) = (gpu.device().adapter_info(), measure::bound(options.precision));
+    let (adapter, bound) = (gpu.device().adapter_info(), options.precision().error_bound());
     let table = Table::of(&model);
     if !options.json {
         print::line(format!("On {} ({:?}). A product's error may be {bound:.0e}.", adapter.name, adapter.backend))?;
