@@ -10,7 +10,7 @@ use pollster::block_on;
 use crate::bench::chain::sampled_columns;
 use crate::bench::matmul::parse_shape;
 use crate::bench::results::{Limits, Precision};
-use crate::bench::{check, open_device, timing};
+use crate::bench::{check, clocks, open_device, timing};
 
 /// Rotating through this much keeps weights out of any cache.
 const ROTATED_BYTES: usize = 200 << 20;
@@ -28,6 +28,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     crate::process::rerun_optimised()?;
     crate::vulkan::rerun_with_adapter()?;
     let gpu = open_device(arguments.limits)?;
+    clocks::calibrate(&gpu)?;
     let plan = std::fs::read_to_string(&arguments.plan)
         .with_context(|| format!("cannot read {}", arguments.plan.display()))?;
     for line in plan.lines().filter(|line| !line.trim().is_empty()) {

@@ -23,9 +23,9 @@ struct Probe {
     best: Duration,
 }
 
-/// Learns how fast `gpu` can go. Later calls do nothing, since all devices of a run share one adapter.
+/// Learns how fast `gpu` can go. Once is enough, since all devices of a run share one adapter.
 pub fn calibrate(gpu: &Context) -> Result<()> {
-    if PROBE.get().is_some() || gpu.device().adapter_info().device_type == wgpu::DeviceType::Cpu {
+    if gpu.device().adapter_info().device_type == wgpu::DeviceType::Cpu {
         return Ok(());
     }
     let pipeline = plain::pipeline(gpu, wgpu::include_wgsl!("clocks.wgsl"), "main");

@@ -1,7 +1,7 @@
 //! `cargo xtask bench`. docs/performance.md describes the method.
 
 pub mod chain;
-mod clocks;
+pub mod clocks;
 mod e2m1;
 mod experts;
 mod floor;
@@ -84,6 +84,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     crate::vulkan::rerun_with_adapter()?;
     let limits = Limits::value_variants().iter().filter(|&&limits| arguments.limits.is_none_or(|only| only == limits));
     let devices = limits.map(|&limits| Ok((limits, open_device(limits)?))).collect::<Result<Vec<_>>>()?;
+    clocks::calibrate(&devices[0].1)?;
     let adapter = devices[0].1.device().adapter_info();
     let ggml = arguments.peer.as_ref().map(Ggml::load).transpose()?;
     let peer = ggml.as_ref().map(Ggml::vulkan).transpose()?;
@@ -119,9 +120,7 @@ pub fn open_device(limits: Limits) -> Result<Context> {
         .webgpu_limits(limits == Limits::Webgpu)
         .experimental_features(experimental)
         .optional_features(wgpu::Features::TIMESTAMP_QUERY);
-    let gpu = pollster::block_on(request.open())?;
-    clocks::calibrate(&gpu)?;
-    Ok(gpu)
+    Ok(pollster::block_on(request.open())?)
 }
 
 impl Bench<'_> {
