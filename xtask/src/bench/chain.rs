@@ -12,6 +12,8 @@ use super::timing::{self, Time};
 use crate::ggml::{Backend, Graph};
 
 pub const USUAL_SHAPE: [usize; 2] = [14336, 4096];
+/// The format of the transposes, where the chain's own blocks do not divide their rows.
+const STAND_IN: Format = Format::Iq4Nl;
 
 pub struct Chain {
     pub format: Format,
@@ -48,13 +50,18 @@ impl Bound {
 }
 
 impl Chain {
+    pub fn is_possible(format: Format, [m, k]: [usize; 2]) -> bool {
+        let divides = |format: Format, length: usize| length.is_multiple_of(format.block_weights());
+        divides(format, k) && (divides(format, m) || divides(STAND_IN, m))
+    }
+
     pub fn new(format: Format, shape: [usize; 2], pairs: usize) -> Self {
         let mut chain = Self { format, shape, matrices: Vec::new() };
         // Then a pair of products keeps the vector's size.
-        let scale = scale_for_rms(format, ((shape[0] * shape[1]) as f32).powf(-0.25));
-        let seeds = 0..2 * pairs.div_ceil(chain.oversize()) as u64;
-        chain.matrices =
-            seeds.into_par_iter().map(|seed| Random(seed).blocks(format, shape[0] * shape[1], scale)).collect();
+        let weights = shape[0] * shape[1];
+        let scales = [0, 1].map(|index| scale_for_rms(chain.format_at(index), (weights as f32).powf(-0.25)));
+        let blocks = |index: usize| Random(index as u64).blocks(chain.format_at(index), weights, scales[index % 2]);
+        chain.matrices = (0..2 * pairs.div_ceil(chain.oversize())).into_par_iter().map(blocks).collect();
         chain
     }
 
@@ -67,8 +74,12 @@ impl Chain {
         [self.shape[index % 2], self.shape[1 - index % 2]]
     }
 
+    fn format_at(&self, index: usize) -> Format {
+        if self.shape_at(index)[1].is_multiple_of(self.format.block_weights()) { self.format } else { STAND_IN }
+    }
+
     fn matrix(&self, index: usize) -> Result<Matrix<'_>> {
-        Ok(Matrix::new(self.format, &self.shape_at(index), &self.matrices[index])?)
+        Ok(Matrix::new(self.format_at(index), &self.shape_at(index), &self.matrices[index])?)
     }
 
     fn input(&self, n: usize) -> Vec<f32> {
@@ -111,7 +122,7 @@ impl Chain {
         let mut matrices = Vec::new();
         for (index, bytes) in self.matrices.iter().enumerate() {
             let [m, k] = self.shape_at(index);
-            matrices.push(builder.input(self.format.ggml_id(), &[k, m], &bytes[..])?);
+            matrices.push(builder.input(self.format_at(index).ggml_id(), &[k, m], &bytes[..])?);
         }
         let x = builder.input_f32(&[self.shape[1], n], &self.input(n))?;
         let first = builder.mul_mat(matrices[0], x)?;

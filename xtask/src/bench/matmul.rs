@@ -18,7 +18,7 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
         bench.formats(|format| format.has_table() || [Format::Q4K, Format::Q6K, Format::Q8_0].contains(&format));
     for shape in shapes(bench)? {
         for &format in &formats {
-            if shape.iter().all(|size| size.is_multiple_of(format.block_weights())) {
+            if Chain::is_possible(format, shape) {
                 if bench.arguments.check_only {
                     check_chain(bench, &Chain::new(format, shape, 1))?;
                 } else {
