@@ -58,6 +58,7 @@
 mod arena;
 mod call;
 mod capabilities;
+#[cfg(feature = "test-hooks")]
 #[doc(hidden)]
 pub mod catalogue;
 mod context;

@@ -42,12 +42,14 @@ impl Context {
     }
 
     /// Makes every shader whose source holds `text` fail to compile.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn sabotage_shaders(&self, text: &'static str) {
         self.corrupt_shaders(text, "@");
     }
 
     /// Replaces `right` with `wrong` in every shader that is compiled from now on.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn corrupt_shaders(&self, right: &'static str, wrong: &'static str) {
         *lock(&self.0.pipelines.corruption) = Some((right, wrong));

@@ -85,6 +85,7 @@ impl Kernel {
     }
 
     /// The same kernel with its table as a `const` array, which the benchmark compares with workgroup memory.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn with_const_table(self) -> Self {
         self.with_table_copies(0)

@@ -9,7 +9,7 @@ use crate::device::{DeviceTraits, MULTIPROCESSORS};
 
 /// The token counts that get a kernel of their own. Each serves the counts down to the one before it, and the last
 /// serves all above it too.
-pub(super) const RUNGS: [u32; 3] = [1, 128, 512];
+pub(crate) const RUNGS: [u32; 3] = [1, 128, 512];
 
 /// No subgroup is narrower, so shuffles among this many lanes are right at whatever width runs.
 const NARROWEST_SUBGROUP: u32 = 4;
@@ -18,7 +18,7 @@ const NARROWEST_SUBGROUP: u32 = 4;
 const FULL_CHUNKED: Geometry = Geometry::Chunked(Chunked { side: 16, threads: 512, rows: 32, chunk: 32 });
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Problem {
+pub(crate) struct Problem {
     /// It has been checked.
     pub shape: ScanShape,
     pub tokens: u32,

@@ -87,7 +87,7 @@ impl ConvBuilder {
     }
 }
 
-pub(super) fn settings(shape: &ConvShape, traits: &DeviceTraits) -> Convolution {
+pub(crate) fn settings(shape: &ConvShape, traits: &DeviceTraits) -> Convolution {
     let (channels, width) = (shape.channels as u32, shape.width as u32);
     // A workgroup's weights take at most half a binding.
     let threads = (traits.reach() / (8 * u64::from(width))).min(traits.max_threads.min(128).into()).max(1) as u32;

@@ -1,9 +1,10 @@
 //! The ops of state-space models: the selective scan, and the convolution that comes before it.
 
 mod bind;
+#[cfg(feature = "test-hooks")]
 pub(crate) mod catalogue;
-mod choose;
-mod convolution;
+pub(crate) mod choose;
+pub(crate) mod convolution;
 mod copy;
 mod kernel;
 pub(crate) mod reference;
