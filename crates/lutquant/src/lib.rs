@@ -61,6 +61,8 @@ mod capabilities;
 #[cfg(feature = "test-hooks")]
 #[doc(hidden)]
 pub mod catalogue;
+#[cfg(test)]
+mod choices;
 mod context;
 mod device;
 #[cfg(feature = "fp4")]
