@@ -1,10 +1,11 @@
 //! Calls as an app makes them: kept, many to a pass, sharing inputs and buffers, and from several threads.
 
 use lutquant::synthetic::Random;
-use lutquant::{Context, FloatType, Format, Matmul, Matrix, View, Weights, reference};
+use lutquant::{Context, FloatType, Format, Matmul, Matrix, View, Weights};
 
-use crate::common::{Case, Columns, Device, Expected, Rounding, Wait};
-use crate::common::{assert_near, assert_works, submit_pass, upload_ones};
+use crate::common::{Device, Wait, assert_near, assert_works, submit_pass, upload_ones};
+use crate::harness::guarded::Columns;
+use crate::harness::matmul::{Case, Expected, OperandType};
 
 const K: usize = 96;
 
@@ -17,14 +18,14 @@ fn bindings_of_one_op_share_a_pass_and_can_be_recorded_again() {
     let gpu = Device::Full.shared();
     let op = gpu.matmul(&upload_ones(gpu, &[5, K])).accumulate(true).tuned_for(&[1, 8, 65]).prepare().wait();
     let bound = [(1, 1.0), (1, 2.0), (65, 3.0), (3, 4.0), (8, 5.0), (20, 6.0)].map(|(n, step)| {
-        let x = Columns::input(&rising_columns(n, K, step), n, FloatType::F32).place(gpu);
-        let y = Columns::output(n, 5, FloatType::F32).holding(&vec![0.0; 5 * n]).place(gpu);
+        let x = Columns::input(&rising_columns(n, K, step), n, FloatType::F32).place(gpu).wait();
+        let y = Columns::output(n, 5, FloatType::F32).holding(&vec![0.0; 5 * n]).place(gpu).wait();
         (op.bind(x.view(), y.view(), n).unwrap(), y, rising_columns(n, 5, 2.0 * step * K as f32))
     });
     for _ in 0..2 {
         submit_pass(gpu, |pass| bound.iter().for_each(|(call, ..)| call.record(pass)));
     }
-    bound.iter().for_each(|(_, y, expected)| assert_near(&y.read(), expected));
+    bound.iter().for_each(|(_, y, expected)| assert_near(&y.read().wait(), expected));
 }
 
 #[test]
@@ -43,8 +44,8 @@ fn other_work_and_a_growing_workspace_may_come_between_the_parts_of_a_call() {
     let gpu = Device::Full.open();
     let weights = upload_ones(&gpu, &[5, K]);
     let op = gpu.matmul(&weights).tuned_for(&[8]).columns_per_part(3).input_type(FloatType::F16).prepare().wait();
-    let x = Columns::input(&rising_columns(8, K, 1.0), 8, FloatType::F16).place(&gpu);
-    let y = Columns::output(8, 5, FloatType::F32).place(&gpu);
+    let x = Columns::input(&rising_columns(8, K, 1.0), 8, FloatType::F16).place(&gpu).wait();
+    let y = Columns::output(8, 5, FloatType::F32).place(&gpu).wait();
     let parts = op.bind(x.view(), y.view(), 8).unwrap().parts();
     assert_eq!(parts.len(), 3);
     for (part, n) in parts.iter().zip([100, 200, 400]) {
@@ -56,12 +57,12 @@ fn other_work_and_a_growing_workspace_may_come_between_the_parts_of_a_call() {
         assert!(gpu.workspace_bytes() > before);
         gpu.queue().submit([encoder.finish()]);
     }
-    assert_near(&y.read(), &rising_columns(8, 5, K as f32));
+    assert_near(&y.read().wait(), &rising_columns(8, 5, K as f32));
 }
 
 #[test]
 fn products_that_share_x_fill_one_interleaved_output() {
-    // F32 weights need their activations in another form than the others do.
+    // F32 weights need their activations in another layout than the others do.
     let layers = [(Format::Iq4Nl, 21), (Format::Q4_0, 700), (Format::F32, 3)];
     let stride: usize = layers.iter().map(|layer| layer.1).sum();
     for (device, n) in [(Device::Full, 1), (Device::Full, 8), (Device::Tiny, 8), (Device::Tiny, 70)] {
@@ -69,7 +70,7 @@ fn products_that_share_x_fill_one_interleaved_output() {
         let ops = layers.map(|(format, m)| {
             let blocks = Random(2).blocks(format, m * K, 0.01);
             let matrix = Matrix::new(format, &[m, K], &blocks).unwrap();
-            let expected = Expected::sums(&matrix, &x, |matrix, x| reference::matmul(matrix, x, n).unwrap());
+            let expected = Expected::matmul(&matrix, &x, n);
             (gpu.matmul(&gpu.upload(&matrix).wait()).tuned_for(&[n]).prepare().wait(), expected)
         });
         let (x, y) = (gpu.create_buffer(&x).wait(), gpu.create_buffer(&vec![f32::NAN; n * stride]).wait());
@@ -79,7 +80,7 @@ fn products_that_share_x_fill_one_interleaved_output() {
         let y: Vec<f32> = gpu.read(&y).wait();
         for (((op, expected), start), (format, m)) in ops.iter().zip(starts).zip(layers) {
             let own: Vec<f32> = y.chunks(stride).flat_map(|column| &column[start..start + m]).copied().collect();
-            expected.assert_met_by(&own, Rounding::of(op.kernel(n)), format_args!("{format}, n = {n}, {device:?}"));
+            expected.assert_met_by(&own, OperandType::of(op.kernel(n)), format_args!("{format}, n = {n}, {device:?}"));
         }
     }
 }
@@ -98,16 +99,16 @@ fn empty_shapes_work() {
     let gpu = Device::Full.shared();
     for n in [0, 1, 65] {
         for shape in [&[0, K][..], &[5, 0], &[0, 0], &[0, 5, K], &[2, 0, 5, K], &[2, 0, K]] {
-            Case::matmul(Format::Iq4Nl, shape, n).check(gpu);
+            Case::matmul(Format::Iq4Nl, shape, n).check(gpu).wait();
         }
-        Case::experts(Format::Iq4Nl, &[2, 0, K], n, 2).check(gpu);
-        Case::experts(Format::Iq4Nl, &[2, 5, 0], n, 2).bias().check(gpu);
-        Case::experts(Format::Iq4Nl, &[2, 5, K], n, 0).check(gpu);
-        Case::experts(Format::Iq4Nl, &[2, 5, K], n, 0).input_per_slot(true).check(gpu);
+        Case::experts(Format::Iq4Nl, &[2, 0, K], n, 2).check(gpu).wait();
+        Case::experts(Format::Iq4Nl, &[2, 5, 0], n, 2).bias().check(gpu).wait();
+        Case::experts(Format::Iq4Nl, &[2, 5, K], n, 0).check(gpu).wait();
+        Case::experts(Format::Iq4Nl, &[2, 5, K], n, 0).input_per_slot(true).check(gpu).wait();
     }
-    Case::matmul(Format::Iq4Nl, &[5, K], 0).check(gpu);
-    Case::matmul(Format::Iq4Nl, &[5, K], 1).batches([0, 3]).check(gpu);
-    Case::experts(Format::Iq4Nl, &[2, 5, K], 0, 2).check(gpu);
+    Case::matmul(Format::Iq4Nl, &[5, K], 0).check(gpu).wait();
+    Case::matmul(Format::Iq4Nl, &[5, K], 1).batches([0, 3]).check(gpu).wait();
+    Case::experts(Format::Iq4Nl, &[2, 5, K], 0, 2).check(gpu).wait();
     assert!(gpu.multiply(&upload_ones(gpu, &[5, K]), &[]).wait().is_empty());
     assert!(gpu.multiply(&upload_ones(gpu, &[0, K]), &[1.0; K]).wait().is_empty());
 }
@@ -116,7 +117,7 @@ fn empty_shapes_work() {
 fn an_empty_row_sums_to_zero_in_every_family() {
     for format in [Format::Iq1M, Format::Iq2Xs, Format::Iq3S, Format::Mxfp4, Format::Q6K, Format::F16] {
         let case = Case::matmul(format, &[3, 0], 1).giving([0.0; 3]);
-        case.on(Device::Full.shared()).check(lutquant::Precision::Fast, None);
+        case.on(Device::Full.shared()).wait().check(lutquant::Precision::Fast, None).wait();
     }
 }
 
@@ -129,7 +130,8 @@ fn threads_share_a_context() {
             scope.spawn(move || {
                 for (round, n) in [1, 8, 70, 1, 150, 8].into_iter().enumerate() {
                     let n = if n > 8 { n + 10 * thread } else { n };
-                    Case::matmul(Format::Iq4Nl, &[20 + thread, K], n).seed(round as u64).in_arena(true).check(gpu);
+                    let case = Case::matmul(Format::Iq4Nl, &[20 + thread, K], n).seed(round as u64);
+                    case.in_arena(true).check(gpu).wait();
                     // One thread's error must not land in another's scope.
                     let buffer = gpu.create_buffer(&[0u32]).wait();
                     buffer.destroy();

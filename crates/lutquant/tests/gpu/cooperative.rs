@@ -1,12 +1,14 @@
-//! The cooperative product in the geometries that large GPUs choose, which small test shapes never bring about.
+//! The cooperative matmul in the geometries that large GPUs choose, which small test shapes never bring about.
 
 use lutquant::FloatType::{F16, F32};
 use lutquant::synthetic::Random;
 use lutquant::{Context, Format, Gate, Kernel, Precision, wgpu};
 
-use crate::common::{Case, Device, Wait, sample, upload_ones};
+use crate::common::{Device, Wait, sample, upload_ones};
+use crate::harness::matmul::Case;
 
-/// Groups, fragments, depth, splits and storing. Each way of sharing the staging and the storing among threads.
+/// The numbers are: subgroups along m and n, a subgroup's fragments along m and n, `BLOCK_K` in chunks, `SPLIT_K`, and
+/// the subgroups that store at a time. These cover each way in which threads share the staging and the storing.
 const SMALL: [&str; 4] = ["4.2.2.1.1.1.4", "2.2.1.2.2.2.4", "4.1.2.1.4.2.8", "1.2.2.1.2.4.8"];
 const FULL_SIZE: [&str; 6] =
     ["4.2.4.4.1.1.8", "2.2.4.4.2.2.8", "2.2.4.2.2.2.4", "4.1.2.2.4.2.4", "2.1.2.4.4.4.8", "2.1.1.1.8.4.8"];
@@ -14,7 +16,7 @@ const FULL_SIZE: [&str; 6] =
 #[test]
 fn every_geometry_gives_every_kind_of_output() {
     let gpu = Device::Full.shared();
-    // Whole workgroups and ragged ones, and a k that ends inside a step.
+    // Whole workgroups and ragged ones, and a k that ends inside a `BLOCK_K`.
     let (m, k, n) = (300, 352, 150);
     let cases = [
         Case::matmul(Format::Iq4Nl, &[m + 1, k], n),
@@ -25,7 +27,7 @@ fn every_geometry_gives_every_kind_of_output() {
     for (turn, geometry) in sample(&SMALL, &FULL_SIZE).into_iter().enumerate() {
         let others: Vec<_> = (1..cases.len()).map(|offset| turn + offset).collect();
         for index in sample(&[turn], &others) {
-            cases[index % cases.len()].on(gpu).check(Precision::Fast, cooperative(gpu, geometry));
+            cases[index % cases.len()].on(gpu).wait().check(Precision::Fast, cooperative(gpu, geometry)).wait();
         }
     }
 }
@@ -33,13 +35,13 @@ fn every_geometry_gives_every_kind_of_output() {
 #[test]
 fn a_long_column_is_normalised_by_its_largest_number_wherever_that_lies() {
     let (gpu, k) = (Device::Full.shared(), 2 * 4096 + 96);
-    let places = [0, 4095, 4096, 8191, 8192, k - 1];
-    let mut x = Random(1).values(places.len() * k);
-    for (column, place) in places.into_iter().enumerate() {
-        x[column * k + place] = 3e6;
+    let positions = [0, 4095, 4096, 8191, 8192, k - 1];
+    let mut x = Random(1).values(positions.len() * k);
+    for (column, position) in positions.into_iter().enumerate() {
+        x[column * k + position] = 3e6;
     }
-    let case = Case::matmul(Format::Iq4Nl, &[3, k], places.len()).x(x);
-    case.on(gpu).check(Precision::Fast, cooperative(gpu, SMALL[3]));
+    let case = Case::matmul(Format::Iq4Nl, &[3, k], positions.len()).x(x);
+    case.on(gpu).wait().check(Precision::Fast, cooperative(gpu, SMALL[3])).wait();
 }
 
 #[test]
@@ -53,7 +55,8 @@ fn a_geometry_whose_counts_do_not_divide_is_refused() {
     }
 }
 
-/// `geometry` with the device's side and width. A device without cooperative matrices runs its own choice instead.
+/// `geometry` with the device's `MMA_DIM` and subgroup width. A device without cooperative matrices runs its own
+/// choice instead.
 fn cooperative(gpu: &Context, geometry: &str) -> Option<Kernel> {
     let kernels = gpu.matmul(&upload_ones(gpu, &[64, 64])).max_columns(64).kernels();
     let own = kernels.iter().find_map(|kernel| Some(kernel.to_string().strip_prefix("cooperative:")?.to_owned()));
@@ -61,6 +64,6 @@ fn cooperative(gpu: &Context, geometry: &str) -> Option<Kernel> {
     own.map(|own| parsed(&own.split('.').take(2).collect::<Vec<_>>().join("."), geometry))
 }
 
-fn parsed(side_and_width: &str, geometry: &str) -> Kernel {
-    Kernel::parse(&format!("cooperative:{side_and_width}.{geometry}.1")).unwrap()
+fn parsed(mma_dim_and_width: &str, geometry: &str) -> Kernel {
+    Kernel::parse(&format!("cooperative:{mma_dim_and_width}.{geometry}.1")).unwrap()
 }

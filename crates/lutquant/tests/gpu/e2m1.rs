@@ -1,39 +1,22 @@
 //! Plain packed E2M1 to floats, bit for bit.
 
-use lutquant::synthetic::Random;
-use lutquant::{Context, ConvertE2m1, Error, FloatType, reference, wgpu};
+use lutquant::{Context, Error, FloatType, reference, wgpu};
 use lutquant_testkit::for_all;
 
-use crate::common::{Columns, Device, Spacing, Wait, open_with, place_together};
+use crate::common::{Device, Wait, buffer_with, open_with};
+use crate::harness::e2m1::Trial;
 use crate::rows::OUTPUTS;
 
 /// Every kernel, for every output type.
-fn ops(gpu: &Context) -> Vec<(FloatType, ConvertE2m1)> {
-    let prepare = |output, kernel| (output, gpu.convert_e2m1().output_type(output).kernel(kernel).prepare().wait());
-    let kernels = gpu.convert_e2m1().kernels();
-    OUTPUTS.into_iter().flat_map(|output| kernels.iter().map(move |&kernel| prepare(output, kernel))).collect()
-}
-
-/// Converts `count` random elements, whose input and output start `offsets` words off a good alignment.
-fn check(gpu: &Context, (output, op): &(FloatType, ConvertE2m1), count: usize, offsets: [usize; 2], in_arena: bool) {
-    let mut random = Random(count as u64);
-    let words: Vec<i32> = (0..count.div_ceil(8)).map(|_| random.bits() as i32).collect();
-    let [packed, y] = offsets.map(|offset| Spacing { offset, gap: 0 });
-    let operands = [Columns::ids(&words, 1).spaced(packed), Columns::output(1, count, *output).spaced(y)];
-    let [packed, y] = if in_arena { place_together(gpu, operands) } else { operands.map(|columns| columns.place(gpu)) };
-    gpu.submit(&op.bind(packed.view(), y.view(), count).unwrap()).wait();
-
-    let expected = reference::convert_e2m1(bytemuck::cast_slice(&words), count).unwrap();
-    let wrong = y.read().iter().zip(expected).position(|(found, expected)| found.to_bits() != expected.to_bits());
-    assert_eq!(wrong, None, "{count} to {output:?} by {}", op.kernel());
-    packed.assert_unchanged();
+fn trials(gpu: &Context) -> Vec<Trial> {
+    OUTPUTS.into_iter().flat_map(|output| Trial::of_each_kernel(gpu, output).wait()).collect()
 }
 
 #[test]
 fn every_code_has_its_bits_at_any_subgroup_width() {
     let gpu = Device::Full.shared();
     let packed = gpu.create_buffer(&[0x10u8, 0x32, 0x54, 0x76, 0x98, 0xBA, 0xDC, 0xFE]).wait();
-    for (output, op) in ops(gpu) {
+    for Trial { output, op } in trials(gpu) {
         let magnitudes: [u16; 8] = match output {
             FloatType::F16 => [0, 0x3800, 0x3C00, 0x3E00, 0x4000, 0x4200, 0x4400, 0x4600],
             _ => [0, 0x3F00, 0x3F80, 0x3FC0, 0x4000, 0x4040, 0x4080, 0x40C0],
@@ -49,9 +32,9 @@ fn every_code_has_its_bits_at_any_subgroup_width() {
 #[test]
 fn short_and_odd_lengths_leave_their_neighbours_alone_at_any_subgroup_width() {
     let gpu = Device::Full.shared();
-    for op in ops(gpu) {
+    for trial in trials(gpu) {
         for count in [0, 1, 2, 3, 7, 8, 9, 511, 4095, 4096, 4097, 8191, 8192, 8193, 20001] {
-            check(gpu, &op, count, [count % 3, count % 5], false);
+            trial.check(gpu, count, [count % 3, count % 5], false).wait();
         }
     }
 }
@@ -59,9 +42,11 @@ fn short_and_odd_lengths_leave_their_neighbours_alone_at_any_subgroup_width() {
 #[test]
 fn any_length_and_offset_works_on_every_device() {
     for gpu in Device::ALL.map(Device::shared) {
-        let ops = ops(gpu);
-        let cases = (0..ops.len(), 0..150_000usize, [0..70usize, 0..70usize], proptest::bool::ANY);
-        for_all(24, cases, |(op, count, offsets, in_arena)| check(gpu, &ops[op], count, offsets, in_arena));
+        let trials = trials(gpu);
+        let cases = (0..trials.len(), 0..150_000usize, [0..70usize, 0..70usize], proptest::bool::ANY);
+        for_all(24, cases, |(index, count, offsets, in_arena)| {
+            trials[index].check(gpu, count, offsets, in_arena).wait()
+        });
     }
 }
 
@@ -69,7 +54,7 @@ fn any_length_and_offset_works_on_every_device() {
 fn more_workgroups_than_one_dispatch_takes_all_run() {
     let gpu = open_with(|limits| limits.max_compute_workgroups_per_dimension = 3);
     let op = gpu.convert_e2m1().output_type(FloatType::Bf16).prepare().wait();
-    check(&gpu, &(FloatType::Bf16, op), 200_001, [1, 3], false);
+    Trial { output: FloatType::Bf16, op }.check(&gpu, 200_001, [1, 3], false).wait();
 }
 
 #[test]
@@ -112,9 +97,7 @@ fn bad_buffers_are_refused_and_work_goes_on() {
     let gpu = Device::WebGpu.shared();
     let op = gpu.convert_e2m1().output_type(FloatType::F16).prepare().wait();
     let [packed, y] = [8, 64].map(|bytes| gpu.create_zeroed_buffer(bytes).wait());
-    let usage = wgpu::BufferUsages::UNIFORM;
-    let uniform =
-        gpu.device().create_buffer(&wgpu::BufferDescriptor { label: None, size: 64, usage, mapped_at_creation: false });
+    let uniform = buffer_with(gpu, 64, wgpu::BufferUsages::UNIFORM);
 
     assert!(matches!(op.bind(&packed, &y, 17), Err(Error::BufferTooShort { needed: 12, available: 8, .. })));
     assert!(matches!(
@@ -130,5 +113,5 @@ fn bad_buffers_are_refused_and_work_goes_on() {
     y.destroy();
     assert!(matches!(op.bind(&packed, &y, 16), Err(Error::Device { .. })));
     assert!(matches!(reference::convert_e2m1(&[0; 2], 5), Err(Error::TooLarge { actual: 5, limit: 4, .. })));
-    check(gpu, &(FloatType::F16, op), 33, [0, 0], false);
+    Trial { output: FloatType::F16, op }.check(gpu, 33, [0, 0], false).wait();
 }

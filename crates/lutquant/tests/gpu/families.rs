@@ -5,10 +5,11 @@ use lutquant::{Context, Format, Matrix, Precision, reference};
 use lutquant_testkit::for_all;
 use proptest::prelude::any;
 
-use crate::common::{Case, Device, Wait, sample};
+use crate::common::{Device, Wait, sample};
+use crate::harness::matmul::Case;
 
-/// Each row length costs a compile of every kernel, so a format has one. Its range of columns is the one that
-/// even a software adapter tries, beside a single column.
+/// Each row length costs a compile of every kernel, so a format has one. A software adapter tries a single column and
+/// the range of `n` that is given here; a GPU tries more.
 macro_rules! families {
     ($($family:ident { $($test:ident: $format:ident, k = $k:literal, n in $columns:expr;)+ })+) => {
         $(mod $family {
@@ -70,7 +71,7 @@ fn check_format(format: Format, k: usize, columns: std::ops::Range<usize>) {
     for columns in sample(&[1..2, columns], &[2..3, 3..5, 5..9, 9..17, 33..65, 65..129]) {
         check_mean_error_and_same_bits(&gpu, format, k, columns.start);
         for_all(2, (1..140usize, columns, any::<u64>()), |(m, n, seed)| {
-            Case::matmul(format, &[m, k], n).seed(seed).check_variants(&gpu);
+            Case::matmul(format, &[m, k], n).seed(seed).check_variants(&gpu).wait();
         });
     }
     if format.has_table() {
@@ -86,17 +87,16 @@ fn check_mean_error_and_same_bits(gpu: &Context, format: Format, k: usize, n: us
         let blocks = Random(1).blocks(format, m * k, scale);
         let x = Random(2).values(n * k).into_iter().map(|x| x * x_scale);
         let case = Case::matmul(format, &[m, k], n).blocks(blocks).x(x);
-        let trial = case.on(gpu);
-        for (precision, kernel, outputs) in trial.check_variants() {
-            let nmse = reference::nmse(&outputs, &trial.expected.values());
-            let bound = if precision == Precision::Exact { 1e-10 } else { 2e-4 };
-            assert!(nmse <= bound, "{kernel} at {precision:?} has an NMSE of {nmse:e} with scales of {scale}");
-            assert!(x_scale != 1.0 || trial.check(precision, Some(kernel)).1 == outputs, "{kernel} changes its result");
+        let trial = case.on(gpu).wait();
+        for (precision, kernel, outputs) in trial.check_variants().wait() {
+            trial.expected.assert_mean_error(&outputs, precision, format_args!("{kernel} with scales of {scale}"));
+            let rerun = || trial.check(precision, Some(kernel)).wait().1;
+            assert!(x_scale != 1.0 || rerun() == outputs, "{kernel} changes its result");
         }
     }
 }
 
-/// Times the identity, a matrix gives its weights with no rounding. This many draw each of 2048 entries 16 times.
+/// A matrix times the identity gives its weights exactly. At this size, each of 2048 entries is drawn about 16 times.
 fn check_every_table_entry(gpu: &Context, format: Format) {
     let (m, k) = (1024, 256);
     let blocks = Random(3).blocks(format, m * k, 0.01);

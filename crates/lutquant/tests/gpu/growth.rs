@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use lutquant::synthetic::Random;
 use lutquant::{Descriptor, FloatType, Format, Matrix, reference, wgpu};
 
-use crate::common::{Columns, Device, Expected, PRECISIONS, Rounding, Wait};
-use crate::common::{adapter, assert_near, constant_rows, upload_ones};
+use crate::common::{Device, Wait, adapter, assert_near, constant_rows, upload_ones};
+use crate::harness::guarded::Columns;
+use crate::harness::matmul::{Expected, OperandType, PRECISIONS};
 
 #[test]
 fn a_few_pipelines_serve_every_number_of_columns_and_every_layer() {
@@ -50,7 +51,7 @@ fn weights_take_little_more_than_their_file() {
 
 #[test]
 fn the_output_matrix_of_an_8b_model_works_at_default_limits() {
-    // The rows repeat with a prime period, which no tile or part shares.
+    // The rows repeat with a prime period, which no tile or segment shares.
     let (gpu, [m, k, period]) = (Device::WebGpu.open(), [128_256, 4096, 1009]);
     let descriptor = Descriptor::new(Format::Q5K, &[m, k]).unwrap();
     assert_eq!(descriptor.size_in_bytes() >> 20, 344);
@@ -62,8 +63,8 @@ fn the_output_matrix_of_an_8b_model_works_at_default_limits() {
     let y = gpu.multiply(&upload.finish().wait(), &x).wait();
 
     let matrix = Matrix::new(Format::Q5K, &[period, k], &blocks).unwrap();
-    let expected = Expected::sums(&matrix, &x, |matrix, x| reference::matmul(matrix, x, 1).unwrap());
-    expected.assert_met_by(&y[..period], Rounding::Int8, "the first rows");
+    let expected = Expected::matmul(&matrix, &x, 1);
+    expected.assert_met_by(&y[..period], OperandType::Int8, "the first rows");
     let nmse = reference::nmse(&y[period..], &y[..m - period]);
     assert!(y.len() == m && nmse < 1e-10, "later rows differ from the first, by {nmse}");
 }
@@ -87,10 +88,13 @@ fn experts_beyond_four_gibibytes() {
     for (precision, tokens) in PRECISIONS.into_iter().flat_map(|precision| [(precision, 1), (precision, 460)]) {
         let ids: Vec<i32> = [229, 128, 0].into_iter().chain((0..230).cycle()).take(4 * tokens).collect();
         let x = gpu.create_buffer(&vec![1.0f32; tokens * k]).wait();
-        let y = Columns::output(ids.len(), m, FloatType::F32).place(&gpu);
+        let y = Columns::output(ids.len(), m, FloatType::F32).place(&gpu).wait();
         let op = gpu.experts(&weights, 4).precision(precision).tuned_for(&[tokens]).prepare().wait();
         gpu.submit(&op.bind(&x, &gpu.create_buffer(&ids).wait(), y.view(), tokens).unwrap()).wait();
-        assert_near(&y.read(), &ids.iter().flat_map(|id| vec![(id + 1) as f32 * k as f32; m]).collect::<Vec<_>>());
+        assert_near(
+            &y.read().wait(),
+            &ids.iter().flat_map(|id| vec![(id + 1) as f32 * k as f32; m]).collect::<Vec<_>>(),
+        );
     }
 }
 

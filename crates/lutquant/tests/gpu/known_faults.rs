@@ -4,7 +4,9 @@ use std::iter::{repeat, repeat_n};
 
 use lutquant::{Format, Gate};
 
-use crate::common::{Case, Device, Spacing, constant_rows, sample};
+use crate::common::{Device, Wait, constant_rows, sample};
+use crate::harness::guarded::Spacing;
+use crate::harness::matmul::Case;
 
 /// One count for each family of kernels.
 const COLUMNS: [usize; 3] = [1, 4, 65];
@@ -22,7 +24,7 @@ fn numbered_experts(experts: usize, m: usize, slots: usize, ids: &[i32]) -> Case
 }
 
 fn check(case: Case) {
-    case.check_variants(Device::Full.shared());
+    case.check_variants(Device::Full.shared()).wait();
 }
 
 #[test]
@@ -31,7 +33,7 @@ fn odd_block_counts() {
     for k in [32, 96, 224, 2880] {
         let always = if k == 96 { &[1, 2, 3, 4, 5, 6, 7, 8, 9, 65][..] } else { &[1, 2] };
         for n in sample(always, &[3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257]) {
-            ones(3, k, n).giving(repeat_n(k as f32, 3 * n)).check_variants(&gpu);
+            ones(3, k, n).giving(repeat_n(k as f32, 3 * n)).check_variants(&gpu).wait();
         }
     }
 }
@@ -87,7 +89,7 @@ fn largest_level(scale: u16) -> Vec<u8> {
 fn no_lane_is_lost_at_any_subgroup_width_or_without() {
     for (device, n) in [Device::Full, Device::WebGpu].into_iter().flat_map(|device| COLUMNS.map(|n| (device, n))) {
         let case = ones(2, 4096, n).x((0..4096 * n).map(|index| (index % 4096) as f32));
-        case.giving(repeat_n(8_386_560.0, 2 * n)).check_variants(device.shared());
+        case.giving(repeat_n(8_386_560.0, 2 * n)).check_variants(device.shared()).wait();
     }
 }
 
@@ -96,27 +98,27 @@ fn more_rows_than_one_dispatch_has_workgroups() {
     let m = 65535 * 16 + 17;
     let values = || (0..m).map(|row| (row % 1021) as f32);
     let case = ones(m, 32, 1).blocks(constant_rows(values(), 32)).giving(values().map(|value| 32.0 * value));
-    case.check(Device::WebGpu.shared());
+    case.check(Device::WebGpu.shared()).wait();
 }
 
 #[test]
 fn more_columns_and_slots_than_one_dispatch_has_workgroups() {
     let values = || (0..66_000).map(|index| index % 5);
     let case = ones(1, 32, 66_000).x(values().flat_map(|value| repeat_n(value as f32, 32)));
-    case.giving(values().map(|value| 32.0 * value as f32)).check(Device::WebGpu.shared());
+    case.giving(values().map(|value| 32.0 * value as f32)).check(Device::WebGpu.shared()).wait();
     let case = numbered_experts(5, 1, 3, &values().collect::<Vec<_>>());
-    case.giving(values().map(|id| 32.0 * (id + 1) as f32)).check(Device::WebGpu.shared());
+    case.giving(values().map(|id| 32.0 * (id + 1) as f32)).check(Device::WebGpu.shared()).wait();
 }
 
 #[test]
 fn weights_inputs_and_outputs_beyond_one_binding() {
     let gpu = Device::Tiny.shared();
     for (m, n) in [(4000, 1), (4000, 4), (4000, 65), (20_000, 1), (200, 128)] {
-        Case::matmul(Format::Iq4Nl, &[m, 32], n).check_variants(gpu);
+        Case::matmul(Format::Iq4Nl, &[m, 32], n).check_variants(gpu).wait();
     }
-    Case::matmul(Format::Iq4Nl, &[2, 4000, 32], 2).check_variants(gpu);
+    Case::matmul(Format::Iq4Nl, &[2, 4000, 32], 2).check_variants(gpu).wait();
     for (shape, tokens) in [([2, 4000, 32], 1), ([2, 4000, 32], 2), ([300, 20, 32], 1), ([300, 20, 32], 600)] {
-        Case::experts(Format::Iq4Nl, &shape, tokens, 2).check_variants(gpu);
+        Case::experts(Format::Iq4Nl, &shape, tokens, 2).check_variants(gpu).wait();
     }
 }
 

@@ -7,12 +7,15 @@
 #![cfg(all(feature = "iq4", feature = "fp4", feature = "linear"))]
 
 mod calls;
+mod cases;
 mod common;
 mod cooperative;
 mod drivers;
 mod e2m1;
 mod families;
 mod growth;
+#[path = "../harness/mod.rs"]
+mod harness;
 mod known_faults;
 mod odd_devices;
 mod options;

@@ -2,7 +2,9 @@
 
 use lutquant::{Context, Descriptor, Error, Format, Precision, wgpu};
 
-use crate::common::{Case, Device, Rounding, Wait, assert_works, submit_pass, upload_ones};
+use crate::common::{Device, Wait, assert_works, submit_pass, upload_ones};
+use crate::harness::drivers::check_fallback;
+use crate::harness::matmul::{Case, OperandType};
 
 #[test]
 fn the_subgroup_width_is_the_one_that_was_asked_for() {
@@ -21,15 +23,13 @@ fn the_subgroup_width_is_the_one_that_was_asked_for() {
 fn the_baseline_runs_where_a_fast_kernel_fails_to_compile() {
     for n in [1, 8, 65] {
         let case = Case::matmul(Format::Iq4Nl, &[5, 96], n);
-        let (usual, _) = case.on(Device::Full.shared()).check(Precision::Fast, None);
-        let gpu = Device::Full.open();
-        gpu.sabotage_shaders(match Rounding::of(usual) {
-            Rounding::Int8 => "dot4I8Packed",
-            Rounding::F16 => "enable f16",
-            Rounding::None => "subgroup_size",
-        });
-        let trial = case.on(&gpu);
-        assert_eq!(trial.check(Precision::Fast, None).0, trial.baseline(), "in place of {usual}");
+        let (usual, _) = case.on(Device::Full.shared()).wait().check(Precision::Fast, None).wait();
+        let text = match OperandType::of(usual) {
+            OperandType::Int8 => "dot4I8Packed",
+            OperandType::F16 => "enable f16",
+            OperandType::F32 => "subgroup_size",
+        };
+        check_fallback(&Device::Full.open(), &case, text).wait();
     }
 }
 
@@ -60,10 +60,10 @@ fn dirty_workgroup_memory_changes_nothing() {
         );
         for (format, k) in [(Format::Iq1S, 768), (Format::Iq4Nl, 96)] {
             for case in [1, 65].map(|n| Case::matmul(format, &[37, k], n)) {
-                let trial = case.on(&gpu);
-                for (precision, kernel, clean) in trial.check_variants() {
+                let trial = case.on(&gpu).wait();
+                for (precision, kernel, clean) in trial.check_variants().wait() {
                     assert_eq!(run_own_shader(&gpu, &fill_with_nan, 512), 0x7FC1_7FC1);
-                    assert!(trial.check(precision, Some(kernel)).1 == clean, "{kernel} for {case:?}");
+                    assert!(trial.check(precision, Some(kernel)).wait().1 == clean, "{kernel} for {case:?}");
                 }
             }
         }

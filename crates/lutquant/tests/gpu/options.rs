@@ -8,14 +8,16 @@ use lutquant::{Context, Format, Gate};
 use lutquant_testkit::for_all;
 use proptest::prelude::*;
 
-use crate::common::{Case, Device, Spacing, open_with, sample};
+use crate::common::{Device, Wait, open_with, sample};
+use crate::harness::guarded::Spacing;
+use crate::harness::matmul::Case;
 
 const FORMAT: Format = Format::Iq4Nl;
 const K: usize = 96;
 const FEW: [Range<usize>; 2] = [1..2, 3..5];
 const COLUMNS: [Range<usize>; 3] = [1..2, 5..9, 65..90];
 
-/// Limits so low that small shapes have many parts and windows.
+/// Limits so low that small shapes have many segments and windows.
 static CRAMPED: LazyLock<[Context; 2]> = LazyLock::new(|| {
     [
         open_with(|limits| limits.max_storage_buffer_binding_size = 4 << 10),
@@ -66,7 +68,7 @@ fn any_number_of_experts_and_slots() {
     for_all(8, (shapes, placements()), |((experts, m, tokens, slots, [input_per_slot, is_half]), place)| {
         let case = Case::experts(FORMAT, &[experts, m, K], tokens, slots).input_per_slot(input_per_slot);
         let case = place.apply(case.types(if is_half { F16 } else { F32 }, F32));
-        case.check(&CRAMPED[0]);
+        case.check(&CRAMPED[0]).wait();
     });
 }
 
@@ -115,7 +117,10 @@ fn check_anywhere<Options: Strategy + Clone>(
         let turn = std::cell::Cell::new(0);
         let cases = 4 + devices.len() as u32;
         for_all(cases, (options.clone(), 1..150usize, columns.clone(), placements()), |(options, m, n, place)| {
-            place.apply(case(options, m, n)).check_variants(devices[turn.replace(turn.get() + 1) % devices.len()]);
+            place
+                .apply(case(options, m, n))
+                .check_variants(devices[turn.replace(turn.get() + 1) % devices.len()])
+                .wait();
         });
     }
 }

@@ -7,7 +7,8 @@ use lutquant::{AsMatrix, Context, Format, Matrix, Weights, reference};
 use lutquant_testkit::for_all;
 use proptest::prelude::*;
 
-use crate::common::{Device, Expected, Rounding, Wait, assert_near};
+use crate::common::{Device, Wait, assert_near};
+use crate::harness::matmul::{Expected, OperandType};
 
 const K: usize = 96;
 
@@ -63,8 +64,8 @@ fn joined_matrices_keep_their_rows_and_scales() {
 #[track_caller]
 fn assert_holds(gpu: &Context, weights: &Weights, matrix: &Matrix<'_>) {
     let x = Random(9).values(matrix.descriptor().matrices() * K);
-    let expected = Expected::sums(matrix, &x, |matrix, x| reference::matmul(matrix, x, 1).unwrap());
-    expected.assert_met_by(&gpu.multiply(weights, &x).wait(), Rounding::Int8, format_args!("{matrix:?}"));
+    let expected = Expected::matmul(matrix, &x, 1);
+    expected.assert_met_by(&gpu.multiply(weights, &x).wait(), OperandType::Int8, format_args!("{matrix:?}"));
 }
 
 #[test]
@@ -105,9 +106,9 @@ fn safetensors_scales_are_attached() {
 #[test]
 fn safetensors_nibbles_arrive_in_order() {
     let codes = [0x10, 0x32, 0x54, 0x76, 0x98, 0xBA, 0xDC, 0xFE].repeat(2);
-    let parts =
+    let tensors =
         [("x_blocks", "U8", "[1, 1, 1, 16]".into(), &codes[..]), ("x_scales", "U8", "[1, 1, 1]".into(), &[127])];
-    let (gpu, model) = (Device::Full.shared(), safetensors(&parts));
+    let (gpu, model) = (Device::Full.shared(), safetensors(&tensors));
     let identity: Vec<f32> = (0..32 * 32).map(|index| f32::from(index / 32 == index % 32)).collect();
     let levels = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
     let weights = gpu.upload(&model.tensor("x").unwrap()).wait();

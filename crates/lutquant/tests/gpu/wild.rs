@@ -16,7 +16,7 @@ fn sizes() -> impl Strategy<Value = usize> + Clone {
     prop_oneof![6 => 0..5usize, 2 => select(&[31, 32, 33, 64, 256][..]), 2 => edges, 1 => Just(usize::MAX)]
 }
 
-/// What comes back from wgpu means that a check of ours let something through.
+/// Asserts that an error is one of ours. One from wgpu means that our checks let something through.
 #[track_caller]
 fn ours<T>(result: Result<T, Error>) -> Option<T> {
     if let Err(error) = &result {
@@ -82,11 +82,11 @@ fn binding_works_exactly_when_the_views_are_sound() {
     let batches = prop_oneof![Just([1, 1]), [sizes(), sizes()]];
     for_all(1000, (prop::array::uniform3(places()), sizes(), batches), |([x, ids, y], n, batches)| {
         let count = n.saturating_mul(batches[0]).saturating_mul(batches[1]);
-        let product = ours(matmul.bind_batched(view(x), view(y), n, batches));
-        assert_eq!(product.is_some(), is_sound(&[(y, count, 3), (x, count, 32)]));
+        let plain = ours(matmul.bind_batched(view(x), view(y), n, batches));
+        assert_eq!(plain.is_some(), is_sound(&[(y, count, 3), (x, count, 32)]));
         let mixture = ours(experts.bind(view(x), view(ids), view(y), n));
         assert_eq!(mixture.is_some(), is_sound(&[(y, n.saturating_mul(2), 3), (x, n, 32), (ids, n, 2)]));
-        for call in product.iter().chain(&mixture) {
+        for call in plain.iter().chain(&mixture) {
             gpu.submit(call).wait();
             accepted.set(accepted.get() + call.dispatch_count().min(1));
         }

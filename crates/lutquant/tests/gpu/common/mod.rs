@@ -1,22 +1,12 @@
-//! What the tests have in common: devices, guarded buffers, and a product as a one-line case.
+//! What only the native tests need beside the harness: their devices, blocking, and weights that are all ones.
 
-mod case;
 mod devices;
-mod expected;
-mod guarded;
 mod ones;
-mod trial;
 
-pub use case::Case;
 pub use devices::{Device, adapter, open_with, sample};
-pub use expected::{Expected, Rounding};
-pub use guarded::{Columns, Guarded, Spacing, place_together};
-pub use ones::{assert_near, assert_works, constant_rows, upload_ones};
-pub use trial::Trial;
+pub use ones::{assert_close, assert_near, assert_works, constant_rows, upload_ones};
 
-use lutquant::{Context, Precision, wgpu};
-
-pub const PRECISIONS: [Precision; 2] = [Precision::Fast, Precision::Exact];
+use lutquant::{Context, wgpu};
 
 /// `future.wait()` for `block_on(future).unwrap()`, and `future.refusal()` for its error.
 pub trait Wait<T>: Future<Output = Result<T, lutquant::Error>> + Sized {

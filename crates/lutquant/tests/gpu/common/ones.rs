@@ -1,4 +1,4 @@
-//! Weights whose products can be worked out by eye.
+//! Weights whose matmuls can be worked out by eye.
 
 use lutquant::{Context, Format, Matrix, Weights};
 
@@ -18,9 +18,15 @@ pub fn upload_ones(gpu: &Context, shape: &[usize]) -> Weights {
 /// For results that no kernel's rounding moves by a thousandth.
 #[track_caller]
 pub fn assert_near(actual: &[f32], expected: &[f32]) {
+    assert_close(actual, expected, 1e-3, "to a thousandth");
+}
+
+/// `tolerance` is relative to each expected value.
+#[track_caller]
+pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: impl std::fmt::Debug) {
     assert_eq!(actual.len(), expected.len());
-    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        assert!((actual - expected).abs() <= 1e-3 * expected.abs(), "output {index} is {actual}, not {expected}");
+    for (index, (value, right)) in actual.iter().zip(expected).enumerate() {
+        assert!((value - right).abs() <= tolerance * right.abs(), "y[{index}] is {value:e}, not {right:e}: {what:?}");
     }
 }
 

@@ -4,8 +4,9 @@ use lutquant::synthetic::Random;
 use lutquant::{Context, FloatType, Format, Matrix, reference};
 use lutquant_testkit::{Vector, vectors};
 
-use super::{OUTPUTS, assert_equal, check_all, dequantized};
+use super::{OUTPUTS, check_all, dequantized};
 use crate::common::Device;
+use crate::harness::rows::assert_equal;
 
 /// Blocks in which every bit is random, scales included, but whose weights are finite.
 fn finite_blocks(format: Format, weights: usize) -> Vec<u8> {
@@ -92,7 +93,7 @@ fn scales_of_tensors_experts_and_joined_rows_multiply_last() {
     let quarter = Matrix::new(Format::Nvfp4, &[2, 512], &ones).unwrap().with_scales(&[0.25]).unwrap();
     assert_eq!(dequantized(gpu, &quarter, FloatType::F32), [0.25; 2 * 512]);
 
-    // These scales make products round, so another order of multiplying shows.
+    // Multiplying by these scales is inexact, so another order would give other bits.
     for (format, output) in [Format::Nvfp4, Format::Iq2Xs, Format::Q4K].into_iter().zip(OUTPUTS) {
         let blocks = Random(1).blocks(format, 3 * 21 * 512, 0.01);
         let scaled = |scales: &[f32]| Matrix::new(format, &[3, 21, 512], &blocks).unwrap().with_scales(scales).unwrap();

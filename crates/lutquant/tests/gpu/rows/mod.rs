@@ -1,4 +1,4 @@
-//! Dequantize and get_rows, which must equal the CPU reference with no tolerance.
+//! Dequantize and get_rows.
 
 mod decoding;
 mod refusals;
@@ -6,7 +6,9 @@ mod shapes;
 
 use lutquant::{Context, FloatType, Matrix, reference};
 
-use crate::common::{Columns, Wait};
+use crate::common::Wait;
+use crate::harness::guarded::Columns;
+use crate::harness::rows::assert_equal;
 
 pub const OUTPUTS: [FloatType; 3] = [FloatType::F32, FloatType::F16, FloatType::Bf16];
 
@@ -14,9 +16,9 @@ pub const OUTPUTS: [FloatType; 3] = [FloatType::F32, FloatType::F16, FloatType::
 fn dequantized(gpu: &Context, matrix: &Matrix<'_>, output: FloatType) -> Vec<f32> {
     let shape = matrix.descriptor();
     let op = gpu.dequantize(&gpu.upload(matrix).wait()).output_type(output).prepare().wait();
-    let y = Columns::output(shape.matrices() * shape.rows(), shape.row_length(), output).place(gpu);
+    let y = Columns::output(shape.matrices() * shape.rows(), shape.row_length(), output).place(gpu).wait();
     gpu.submit(&op.bind(y.view()).unwrap()).wait();
-    y.read()
+    y.read().wait()
 }
 
 /// Checks all of `matrix` against the CPU reference.
@@ -25,15 +27,4 @@ fn check_all(gpu: &Context, matrix: &Matrix<'_>, output: FloatType) {
     let shape = matrix.descriptor();
     let expected = reference::dequantize(matrix, 0..shape.matrices() * shape.rows()).unwrap();
     assert_equal(&dequantized(gpu, matrix, output), &expected, output, shape.format());
-}
-
-/// `found` is `exact` rounded to `output`. A zero may have either sign, and may stand for an f32 subnormal.
-#[track_caller]
-fn assert_equal(found: &[f32], exact: &[f32], output: FloatType, what: impl std::fmt::Debug) {
-    assert_eq!(found.len(), exact.len());
-    for (index, ((&found, exact), expected)) in found.iter().zip(exact).zip(reference::round(exact, output)).enumerate()
-    {
-        let is_right = found == expected || found == 0.0 && exact.is_subnormal();
-        assert!(is_right, "{what:?} to {output:?}: number {index} is {found:e}, not {expected:e}");
-    }
 }

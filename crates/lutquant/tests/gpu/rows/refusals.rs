@@ -6,7 +6,7 @@ use lutquant_testkit::for_all;
 use proptest::prelude::*;
 
 use super::check_all;
-use crate::common::{Device, Wait};
+use crate::common::{Device, Wait, buffer_with};
 
 #[test]
 fn each_fault_has_its_error() {
@@ -15,13 +15,7 @@ fn each_fault_has_its_error() {
     let weights = gpu.upload(&matrix).wait();
     let (all, get) = (gpu.dequantize(&weights).prepare().wait(), gpu.get_rows(&weights).prepare().wait());
     let [ids, y] = [16, 768].map(|bytes| gpu.create_zeroed_buffer(bytes).wait());
-    let usage = wgpu::BufferUsages::UNIFORM;
-    let uniform = gpu.device().create_buffer(&wgpu::BufferDescriptor {
-        label: None,
-        size: 768,
-        usage,
-        mapped_at_creation: false,
-    });
+    let uniform = buffer_with(gpu, 768, wgpu::BufferUsages::UNIFORM);
 
     assert!(matches!(all.bind(y.slice(4..)), Err(Error::BufferTooShort { needed: 768, available: 764, .. })));
     assert!(matches!(all.bind_rows(y.slice(2..), 0..1), Err(Error::Misaligned { bytes: 2, .. })));

@@ -1,80 +1,16 @@
 //! Where the numbers go: odd shapes, ranges, ids, strides, arenas and small limits.
 
-use std::ops::Range;
-
-use lutquant::synthetic::Random;
-use lutquant::{Context, FloatType, Format, Matrix, View, reference};
+use lutquant::{FloatType, Format, Matrix, View, reference};
 use lutquant_testkit::for_all;
 
-use super::{OUTPUTS, assert_equal};
-use crate::common::{Columns, Device, Spacing, Wait, open_with, place_together};
-
-#[derive(Clone, Debug)]
-struct Case {
-    format: Format,
-    /// Matrices, rows and the row length.
-    shape: [usize; 3],
-    output: FloatType,
-    /// Of the ids and of y.
-    spacings: [Spacing; 2],
-    in_arena: bool,
-    has_scales: bool,
-}
-
-impl Case {
-    fn new(format: Format, shape: [usize; 3], output: FloatType) -> Self {
-        Self { format, shape, output, spacings: Default::default(), in_arena: false, has_scales: false }
-    }
-
-    /// Dequantizes everything, and looks up `count` random ids for each matrix, of which some are out of range.
-    fn check(&self, gpu: &Context, count: usize) {
-        let [matrices, rows, _] = self.shape;
-        self.check_range(gpu, 0..matrices * rows);
-        let mut random = Random(count as u64);
-        let out_of_range = [-1, rows as i32, i32::MAX, i32::MIN];
-        let draw = |_| match random.below(8) {
-            0 => out_of_range[random.below(4)],
-            _ => random.below(rows.max(1)) as i32,
-        };
-        self.check_ids(gpu, &(0..matrices * count).map(draw).collect::<Vec<_>>(), count);
-    }
-
-    fn check_range(&self, gpu: &Context, rows: Range<usize>) {
-        self.with_matrix(|matrix| {
-            let op = gpu.dequantize(&gpu.upload(matrix).wait()).output_type(self.output).prepare().wait();
-            let y = self.y(rows.len()).place(gpu);
-            gpu.submit(&op.bind_rows(y.view(), rows.clone()).unwrap()).wait();
-            assert_equal(&y.read(), &reference::dequantize(matrix, rows.clone()).unwrap(), self.output, (self, rows));
-        });
-    }
-
-    fn check_ids(&self, gpu: &Context, ids: &[i32], count: usize) {
-        self.with_matrix(|matrix| {
-            let op = gpu.get_rows(&gpu.upload(matrix).wait()).output_type(self.output).prepare().wait();
-            let operands = [Columns::ids(ids, self.shape[0]).spaced(self.spacings[0]), self.y(ids.len())];
-            let [on_gpu, y] =
-                if self.in_arena { place_together(gpu, operands) } else { operands.map(|columns| columns.place(gpu)) };
-            gpu.submit(&op.bind(on_gpu.view(), y.view(), count).unwrap()).wait();
-            assert_equal(&y.read(), &reference::get_rows(matrix, ids).unwrap(), self.output, (self, count));
-            on_gpu.assert_unchanged();
-        });
-    }
-
-    fn y(&self, rows: usize) -> Columns {
-        Columns::output(rows, self.shape[2], self.output).spaced(self.spacings[1])
-    }
-
-    fn with_matrix(&self, check: impl FnOnce(&Matrix<'_>)) {
-        let blocks = Random(1).blocks(self.format, self.shape.iter().product(), 0.01);
-        let scales = Random(2).values(if self.has_scales { self.shape[0] } else { 0 });
-        check(&Matrix::new(self.format, &self.shape, &blocks).unwrap().with_scales(&scales).unwrap());
-    }
-}
+use super::OUTPUTS;
+use crate::common::{Device, Wait, constant_rows, open_with};
+use crate::harness::guarded::{Columns, Spacing};
+use crate::harness::rows::Case;
 
 /// Row `r` of each matrix `e` is an IQ4_NL block whose weights are all `10 * e + r + 1`.
 fn numbered_rows(matrices: u8, rows: u8) -> Vec<u8> {
-    let numbers = (0..matrices).flat_map(|matrix| (1..=rows).map(move |row| 10 * matrix + row));
-    numbers.flat_map(|number| [half::f16::from(number).to_le_bytes().as_slice(), &[0x88; 16]].concat()).collect()
+    constant_rows((0..matrices).flat_map(|matrix| (1..=rows).map(move |row| f32::from(10 * matrix + row))), 32)
 }
 
 #[test]
@@ -86,16 +22,16 @@ fn ids_may_repeat_or_be_out_of_range_and_each_matrix_has_its_own() {
     assert_eq!(reference::get_rows(&matrix, &ids).unwrap(), expected);
 
     let op = gpu.get_rows(&gpu.upload(&matrix).wait()).prepare().wait();
-    let y = Columns::output(8, 32, FloatType::F32).place(gpu);
+    let y = Columns::output(8, 32, FloatType::F32).place(gpu).wait();
     gpu.submit(&op.bind(&gpu.create_buffer(&ids).wait(), y.view(), 4).unwrap()).wait();
-    assert_eq!(y.read(), expected);
+    assert_eq!(y.read().wait(), expected);
 }
 
 #[test]
 fn odd_block_counts_and_partial_tiles() {
     for (turn, length) in [32, 96, 224, 2880].into_iter().enumerate() {
         for rows in [1, 5, 63, 65] {
-            Case::new(Format::Mxfp4, [1, rows, length], OUTPUTS[turn % 3]).check(Device::WebGpu.shared(), rows);
+            Case::new(Format::Mxfp4, [1, rows, length], OUTPUTS[turn % 3]).check(Device::WebGpu.shared(), rows).wait();
         }
     }
 }
@@ -104,7 +40,7 @@ fn odd_block_counts_and_partial_tiles() {
 fn float_rows_have_any_length() {
     for (format, length) in [(Format::F32, 1), (Format::F16, 33), (Format::Bf16, 62), (Format::F32, 543)] {
         for output in OUTPUTS {
-            Case::new(format, [2, 17, length], output).check(Device::WebGpu.shared(), 19);
+            Case::new(format, [2, 17, length], output).check(Device::WebGpu.shared(), 19).wait();
         }
     }
 }
@@ -112,9 +48,9 @@ fn float_rows_have_any_length() {
 #[test]
 fn empty_shapes_work_and_no_rows_means_zeros() {
     for (shape, count) in [([0, 5, 32], 0), ([2, 0, 32], 3), ([2, 5, 0], 3), ([2, 0, 0], 3), ([2, 5, 32], 0)] {
-        Case::new(Format::Iq4Nl, shape, FloatType::F32).check(Device::WebGpu.shared(), count);
+        Case::new(Format::Iq4Nl, shape, FloatType::F32).check(Device::WebGpu.shared(), count).wait();
     }
-    Case::new(Format::Iq4Nl, [2, 5, 32], FloatType::F32).check_range(Device::WebGpu.shared(), 10..10);
+    Case::new(Format::Iq4Nl, [2, 5, 32], FloatType::F32).check_range(Device::WebGpu.shared(), 10..10).wait();
 }
 
 #[test]
@@ -131,10 +67,10 @@ fn any_shape_range_offset_and_stride_works_on_every_device() {
         for_all(24, cases, |(kind, (matrices, rows, count, ends), spacings, in_arena)| {
             let (format, length, output, has_scales) = kinds[kind];
             let spacings = spacings.map(|(offset, gap)| Spacing { offset, gap });
-            let case = Case { format, shape: [matrices, rows, length], output, spacings, in_arena, has_scales };
-            case.check(gpu, count);
+            let case = Case { spacings, in_arena, has_scales, ..Case::new(format, [matrices, rows, length], output) };
+            case.check(gpu, count).wait();
             let [a, b] = ends.map(|end| (end * (matrices * rows) as f64) as usize);
-            case.check_range(gpu, a.min(b)..a.max(b));
+            case.check_range(gpu, a.min(b)..a.max(b)).wait();
         });
     }
 }
@@ -144,30 +80,30 @@ fn weights_ids_and_outputs_may_each_exceed_a_binding() {
     let gpu = Device::Tiny.shared();
     for in_arena in [false, true] {
         let case = |format, shape| Case { in_arena, ..Case::new(format, shape, FloatType::F32) };
-        case(Format::Iq4Nl, [2, 4000, 32]).check(gpu, 700);
-        case(Format::Iq4Nl, [513, 5, 32]).check(gpu, 5);
-        case(Format::F32, [2, 9, 1]).check(gpu, 20_000);
+        case(Format::Iq4Nl, [2, 4000, 32]).check(gpu, 700).wait();
+        case(Format::Iq4Nl, [513, 5, 32]).check(gpu, 5).wait();
+        case(Format::F32, [2, 9, 1]).check(gpu, 20_000).wait();
         // Even one row of the output is beyond a binding.
-        case(Format::Iq1S, [1, 20, 18_432]).check(gpu, 3);
+        case(Format::Iq1S, [1, 20, 18_432]).check(gpu, 3).wait();
         let far_apart = Spacing { offset: 1, gap: 20_000 };
-        Case { spacings: [far_apart; 2], ..case(Format::Iq4Nl, [3, 2, 32]) }.check(gpu, 2);
+        Case { spacings: [far_apart; 2], ..case(Format::Iq4Nl, [3, 2, 32]) }.check(gpu, 2).wait();
     }
 }
 
 #[test]
 fn more_rows_or_ids_than_one_dispatch_takes_are_all_written() {
     let rows = 65535 * 16 + 17;
-    Case::new(Format::F32, [1, 9, 1], FloatType::F32).check(Device::WebGpu.shared(), rows);
+    Case::new(Format::F32, [1, 9, 1], FloatType::F32).check(Device::WebGpu.shared(), rows).wait();
 
     let gpu = open_with(|limits| limits.max_compute_workgroups_per_dimension = 2);
-    Case::new(Format::Mxfp4, [3, 70, 2880], FloatType::F32).check(&gpu, 50);
-    Case::new(Format::Mxfp4, [40, 3, 2880], FloatType::F32).check(&gpu, 3);
+    Case::new(Format::Mxfp4, [3, 70, 2880], FloatType::F32).check(&gpu, 50).wait();
+    Case::new(Format::Mxfp4, [40, 3, 2880], FloatType::F32).check(&gpu, 3).wait();
 }
 
 #[test]
 fn workgroups_of_a_large_output_take_several_steps() {
-    // Rows of 7 steps, of which one workgroup takes 4 and another the rest.
-    Case::new(Format::Mxfp4, [1, 50, 49 * 32], FloatType::F16).check(Device::WebGpu.shared(), 1024 * 16);
+    // A row takes 7 iterations of the loop: 4 in one workgroup, and 3 in another.
+    Case::new(Format::Mxfp4, [1, 50, 49 * 32], FloatType::F16).check(Device::WebGpu.shared(), 1024 * 16).wait();
 }
 
 #[test]
@@ -190,7 +126,7 @@ fn ids_may_touch_the_output_on_either_side() {
 fn both_ops_share_one_pipeline_and_need_no_workspace() {
     let gpu = Device::WebGpu.open();
     for count in [1, 100] {
-        Case { in_arena: true, ..Case::new(Format::Iq4Nl, [1, count, 32], FloatType::F32) }.check(&gpu, count);
+        Case { in_arena: true, ..Case::new(Format::Iq4Nl, [1, count, 32], FloatType::F32) }.check(&gpu, count).wait();
     }
     assert_eq!((gpu.pipeline_count(), gpu.workspace_bytes()), (1, 0));
 }
@@ -198,6 +134,7 @@ fn both_ops_share_one_pipeline_and_need_no_workspace() {
 #[test]
 fn a_tensor_large_enough_for_workgroups_that_meet_no_edge() {
     let gpu = Device::Full.shared();
-    Case { has_scales: true, ..Case::new(Format::Iq1S, [1, 1029, 33024], FloatType::Bf16) }.check_range(gpu, 3..1029);
-    Case::new(Format::Iq4Nl, [2, 515, 16416], FloatType::F16).check_range(gpu, 0..1030);
+    let scaled = Case { has_scales: true, ..Case::new(Format::Iq1S, [1, 1029, 33024], FloatType::Bf16) };
+    scaled.check_range(gpu, 3..1029).wait();
+    Case::new(Format::Iq4Nl, [2, 515, 16416], FloatType::F16).check_range(gpu, 0..1030).wait();
 }

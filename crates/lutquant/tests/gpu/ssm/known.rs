@@ -2,8 +2,8 @@
 
 use lutquant::Precision;
 
-use super::trial::{Op, Trial};
-use crate::common::Device;
+use crate::common::{Device, Wait, assert_close};
+use crate::harness::ssm::{Op, Trial};
 
 /// One sequence from zero state, in which every x, dt and A is as given, and B and C are 1.
 fn constant(op: Op, tokens: usize, [x, dt, a]: [f32; 3]) -> Trial {
@@ -13,22 +13,14 @@ fn constant(op: Op, tokens: usize, [x, dt, a]: [f32; 3]) -> Trial {
     trial
 }
 
-#[track_caller]
-fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: impl std::fmt::Debug) {
-    assert_eq!(actual.len(), expected.len());
-    for (index, (value, right)) in actual.iter().zip(expected).enumerate() {
-        assert!((value - right).abs() <= tolerance * right.abs(), "y[{index}] is {value:e}, not {right:e}: {what:?}");
-    }
-}
-
-/// The reference and every variant give `y`, in which each number stands for `repeats`.
+/// The reference and every variant give `y`, with each of its numbers repeated `repeats` times.
 #[track_caller]
 fn assert_gives(trial: &Trial, y: &[f32], repeats: usize) {
     let (gpu, y) = (Device::Full.shared(), Vec::from_iter(y.iter().flat_map(|&value| vec![value; repeats])));
     assert_close(&trial.reference().y, &y, 2e-6, "the reference");
     for (precision, kernel) in trial.variants(gpu) {
-        let outcome = trial.run(gpu, precision, kernel);
-        assert_close(&outcome.y, &y, if outcome.is_rounded() { 2e-3 } else { 4e-6 }, (trial.op, outcome.kernel));
+        let outcome = trial.run(gpu, precision, kernel).wait();
+        assert_close(&outcome.y, &y, if outcome.used_f16() { 2e-3 } else { 4e-6 }, (trial.op, outcome.kernel));
     }
 }
 
@@ -47,7 +39,7 @@ fn softplus_is_accurate_at_both_ends() {
 fn softplus_is_accurate_in_between() {
     let mut trial = constant(FOUR_HEADS, 400, [1.0, 0.0, -1e30]);
     trial.inputs[1] = (0..1600).map(|step| step as f32 / 32.0 - 25.0).collect();
-    let y = trial.run(Device::Full.shared(), Precision::Exact, None).y;
+    let y = trial.run(Device::Full.shared(), Precision::Exact, None).wait().y;
     assert_close(&y, &trial.reference().y, 4e-6, "softplus from -25 to 25");
 }
 
@@ -87,7 +79,7 @@ fn the_convolution_meets_the_oldest_input_with_the_first_weight() {
     trial.inputs[1] = vec![100.0, 10.0, 1.0, 100.0, 10.0, 1.0];
     trial.inputs[2] = vec![0.5, 1000.0];
     assert_gives(&trial, &[123.5, 1567.0, 234.5, 1678.0], 1);
-    assert_eq!(trial.run(Device::Full.shared(), Precision::Exact, None).state, [3.0, 4.0, 7.0, 8.0]);
+    assert_eq!(trial.run(Device::Full.shared(), Precision::Exact, None).wait().state, [3.0, 4.0, 7.0, 8.0]);
 }
 
 #[test]

@@ -6,12 +6,13 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::random::{CONV, SMALL};
-use super::trial::{Layout, Op, Trial};
-use crate::common::{Device, Spacing, Wait, open_with};
+use crate::common::{Device, Wait, open_with};
+use crate::harness::guarded::Spacing;
+use crate::harness::ssm::{Layout, Op, Trial};
 
 const MAMBA1: Op = Op::Mamba1([70, 1, 16, 2]);
 
-/// In place and not, in buffers of their own and all in one.
+/// Four unaligned layouts: with and without a separate final state, and with the operands apart or in one buffer.
 fn extremes() -> impl Iterator<Item = Layout> {
     let spacings = [Spacing { offset: 1, gap: 3 }; 9];
     (0..4).map(move |i| Layout { spacings, in_arena: [i > 1; 9], has_final_state: i % 2 == 1, tokens_per_part: None })
@@ -24,7 +25,7 @@ fn ids_out_of_range_give_zeros_and_change_no_slot() {
             let trial = Trial::with_ids(op, &[1, -1, 4, 3, i32::MIN], slots, 3).laid_out(layout);
             let y = trial.reference().y;
             assert!(y[y.len() / 5..3 * y.len() / 5].iter().all(|&y| y == 0.0));
-            trial.check_variants(Device::Full.shared());
+            trial.check_variants(Device::Full.shared()).wait();
         }
     }
 }
@@ -33,7 +34,7 @@ fn ids_out_of_range_give_zeros_and_change_no_slot() {
 fn ids_may_repeat_when_the_final_state_is_separate() {
     for op in [SMALL, CONV] {
         let layout = Layout { has_final_state: true, ..Default::default() };
-        Trial::with_ids(op, &[2, 2, 0, 2], 3, 5).laid_out(layout).check_variants(Device::Full.shared());
+        Trial::with_ids(op, &[2, 2, 0, 2], 3, 5).laid_out(layout).check_variants(Device::Full.shared()).wait();
     }
 }
 
@@ -45,8 +46,8 @@ fn in_place_with_x_b_and_c_in_one_buffer_is_one_dispatch() {
     let joined: Vec<f32> = columns.flat_map(|((x, b), c)| [x, b, c].concat()).collect();
     let [joined, dt, a, state, y] = [&joined, dt, a, &trial.state, x].map(|values| gpu.create_buffer(values).wait());
     let ids = gpu.create_buffer(&trial.ids).wait();
-    let part = |first: u64| View::strided(joined.slice(4 * first..), 144);
-    let inputs = ScanInputs { x: part(0), dt: (&dt).into(), a: (&a).into(), b: part(64), c: part(104) };
+    let from = |first: u64| View::strided(joined.slice(4 * first..), 144);
+    let inputs = ScanInputs { x: from(0), dt: (&dt).into(), a: (&a).into(), b: from(64), c: from(104) };
     let op = gpu.ssm_scan(SMALL.scan_shape()).prepare().wait();
     let call = op.bind(inputs, Sequences::new(2, &state).ids(&ids, 3), &y, 5).unwrap();
     gpu.submit(&call).wait();
@@ -63,7 +64,7 @@ fn empty_shapes_work() {
     let without_tokens = [SMALL, CONV].map(|op| Trial::with_ids(op, &[1, 7], 2, 0));
     for trial in trials.chain(without_tokens).chain([SMALL, CONV].map(|op| Trial::new(op, 0, 3))) {
         for layout in extremes() {
-            trial.clone().laid_out(layout).check(Device::Full.shared(), Precision::Fast, None);
+            trial.clone().laid_out(layout).check(Device::Full.shared(), Precision::Fast, None).wait();
         }
     }
 }
@@ -75,7 +76,7 @@ fn operands_beyond_one_binding_are_split() {
     for (op, tokens) in [(Op::Mamba2([2, 80, 256, 2]), 2), (Op::Mamba1([1100, 1, 16, 1]), 2), (wide, 2), (SMALL, 300)] {
         for layout in extremes() {
             let trial = Trial::with_ids(op, &[2, -1, 0], 3, tokens).laid_out(layout);
-            assert!(trial.check(Device::Tiny.shared(), Precision::Fast, None).call.parts().len() > 1);
+            assert!(trial.check(Device::Tiny.shared(), Precision::Fast, None).wait().call.parts().len() > 1);
         }
     }
 }
@@ -84,7 +85,7 @@ fn operands_beyond_one_binding_are_split() {
 fn more_slots_than_one_binding_holds_are_all_reached() {
     for layout in extremes() {
         let ids = Vec::from_iter((0..45).rev().step_by(2));
-        Trial::with_ids(SMALL, &ids, 43, 2).laid_out(layout).check(Device::Tiny.shared(), Precision::Fast, None);
+        Trial::with_ids(SMALL, &ids, 43, 2).laid_out(layout).check(Device::Tiny.shared(), Precision::Fast, None).wait();
     }
 }
 
@@ -93,7 +94,8 @@ fn more_than_65535_sequences_are_all_written() {
     let ids = Vec::from_iter((0..66000).rev());
     for op in [Op::Mamba2([1, 1, 1, 1]), Op::Conv { channels: 1, width: 2, bias: false, silu: false }] {
         let layout = Layout { has_final_state: matches!(op, Op::Mamba2(_)), ..Default::default() };
-        Trial::with_ids(op, &ids, 66000, 1).laid_out(layout).check(Device::WebGpu.shared(), Precision::Fast, None);
+        let trial = Trial::with_ids(op, &ids, 66000, 1).laid_out(layout);
+        trial.check(Device::WebGpu.shared(), Precision::Fast, None).wait();
     }
 }
 
@@ -102,7 +104,7 @@ fn every_axis_of_workgroups_is_split() {
     let gpu = open_with(|limits| limits.max_compute_workgroups_per_dimension = 1);
     for layout in extremes() {
         for op in [SMALL, CONV] {
-            Trial::with_ids(op, &[1, 0], 2, 19).laid_out(layout).check(&gpu, Precision::Fast, None);
+            Trial::with_ids(op, &[1, 0], 2, 19).laid_out(layout).check(&gpu, Precision::Fast, None).wait();
         }
     }
 }
@@ -111,7 +113,7 @@ fn every_axis_of_workgroups_is_split() {
 fn a_long_call_can_be_recorded_in_parts() {
     for op in [SMALL, CONV] {
         let trial = Trial::new(op, 2, 100).laid_out(Layout { tokens_per_part: Some(40), ..Default::default() });
-        assert_eq!(trial.check(Device::Full.shared(), Precision::Exact, None).call.parts().len(), 6);
+        assert_eq!(trial.check(Device::Full.shared(), Precision::Exact, None).wait().call.parts().len(), 6);
     }
 }
 
@@ -139,6 +141,6 @@ proptest! {
         layout in layouts(),
     ) {
         let trial = ids.map_or_else(|| Trial::new(op, 3, tokens), |ids| Trial::with_ids(op, &ids, 14, tokens));
-        trial.laid_out(layout).check(Device::Tiny.shared(), Precision::Fast, None);
+        trial.laid_out(layout).check(Device::Tiny.shared(), Precision::Fast, None).wait();
     }
 }

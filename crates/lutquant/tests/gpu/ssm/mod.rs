@@ -4,4 +4,3 @@ mod known;
 mod layouts;
 mod random;
 mod refusals;
-mod trial;

@@ -4,12 +4,12 @@ use lutquant::Precision;
 use lutquant::reference::nmse;
 use proptest::prelude::*;
 
-use super::trial::{Op, Trial};
-use crate::common::Device;
+use crate::common::{Device, Wait};
+use crate::harness::ssm::{Op, Trial};
 
 const MAMBA2: Op = Op::Mamba2([2, 64, 128, 1]);
 const MAMBA1: Op = Op::Mamba1([40, 1, 16, 1]);
-/// Small, and yet open to every kind of kernel.
+/// A small shape that every kind of kernel takes.
 pub const SMALL: Op = Op::Mamba2([4, 16, 20, 2]);
 pub const CONV: Op = Op::Conv { channels: 130, width: 4, bias: true, silu: true };
 
@@ -17,12 +17,9 @@ pub const CONV: Op = Op::Conv { channels: 130, width: 4, bias: true, silu: true 
 fn assert_accurate(trial: &Trial, device: Device) {
     let (gpu, expected) = (device.shared(), trial.reference());
     for (precision, kernel) in trial.variants(gpu) {
-        let actual = trial.run(gpu, precision, kernel);
-        let error = nmse(&actual.y, &expected.y).max(nmse(&actual.state, &expected.state));
-        // The promise at `Fast` is 2e-4, and f16 keeps it with room to spare.
-        let bound = if actual.is_rounded() { 1e-6 } else { 1e-9 };
-        assert!(error <= bound, "{error:e} from {:?} at {precision:?} for {:?}", actual.kernel, trial.op);
-        assert!(precision == Precision::Fast || !actual.is_rounded());
+        let actual = trial.run(gpu, precision, kernel).wait();
+        actual.assert_mean_error(&expected, trial.op);
+        assert!(precision == Precision::Fast || !actual.used_f16());
     }
 }
 
@@ -88,7 +85,7 @@ fn a_nan_spoils_no_other_row_or_sequence() {
     trial.inputs[0][3 * 64 + 5] = f32::NAN;
     let elsewhere = |y: &[f32]| Vec::from_iter((0..y.len()).filter(|i| i % 64 != 5 || i / 64 >= 40).map(|i| y[i]));
     for (precision, kernel) in trial.variants(gpu) {
-        let y = trial.run(gpu, precision, kernel).y;
+        let y = trial.run(gpu, precision, kernel).wait().y;
         assert!(nmse(&elsewhere(&y), &elsewhere(&expected)) <= 1e-6 && y[39 * 64 + 5].is_nan(), "{kernel:?}");
     }
 }
@@ -103,21 +100,21 @@ fn carried_state_gives_what_one_call_does() {
             second.inputs[input] = first.inputs[input].split_off(whole.inputs[input].len() / 300 * 129);
         }
         for (precision, kernel) in whole.variants(gpu) {
-            let (all, front) = (whole.run(gpu, precision, kernel), first.run(gpu, precision, kernel));
+            let (all, front) = (whole.run(gpu, precision, kernel).wait(), first.run(gpu, precision, kernel).wait());
             second.state = front.state;
-            let back = second.run(gpu, precision, kernel);
+            let back = second.run(gpu, precision, kernel).wait();
             let error = nmse(&[front.y, back.y].concat(), &all.y).max(nmse(&back.state, &all.state));
-            assert!(error <= if all.is_rounded() { 1e-6 } else { 0.0 }, "{error:e} from {:?} for {op:?}", all.kernel);
-            assert_eq!(whole.run(gpu, precision, kernel).y, all.y, "a second run gave other bits");
+            assert!(error <= if all.used_f16() { 1e-6 } else { 0.0 }, "{error:e} from {:?} for {op:?}", all.kernel);
+            assert_eq!(whole.run(gpu, precision, kernel).wait().y, all.y, "a second run gave other bits");
         }
     }
 }
 
 fn scans() -> impl Strategy<Value = Op> {
     let head_sizes = prop_oneof![1..8usize, Just(16), Just(48)];
-    (1..4usize, head_sizes, 1..270usize, 1..4usize, any::<bool>()).prop_map(|(heads, size, state, groups, is_first)| {
+    (1..4usize, head_sizes, 1..270usize, 1..4usize, any::<bool>()).prop_map(|(heads, size, state, groups, mamba1)| {
         let sizes = [heads * groups, size, state, groups];
-        if is_first { Op::Mamba1(sizes) } else { Op::Mamba2(sizes) }
+        if mamba1 { Op::Mamba1(sizes) } else { Op::Mamba2(sizes) }
     })
 }
 
@@ -131,14 +128,14 @@ proptest! {
 
     #[test]
     fn a_scan_of_any_shape_is_right(op in scans(), sequences in 1..3usize, tokens in 2..40usize) {
-        Trial::new(op, sequences, tokens).check_variants(Device::Full.shared());
-        Trial::new(op, sequences, 1).check(Device::Full.shared(), Precision::Exact, None);
+        Trial::new(op, sequences, tokens).check_variants(Device::Full.shared()).wait();
+        Trial::new(op, sequences, 1).check(Device::Full.shared(), Precision::Exact, None).wait();
     }
 
     #[test]
     fn a_convolution_of_any_shape_is_right(op in convolutions(), sequences in 1..3usize) {
         for tokens in [1, 2, 9, 70] {
-            Trial::new(op, sequences, tokens).check_variants(Device::Full.shared());
+            Trial::new(op, sequences, tokens).check_variants(Device::Full.shared()).wait();
         }
     }
 }

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::random::SMALL;
-use super::trial::Trial;
-use crate::common::{Device, Wait};
+use crate::common::{Device, Wait, buffer_with};
+use crate::harness::ssm::Trial;
 
 #[test]
 fn impossible_shapes_are_refused() {
@@ -53,7 +53,7 @@ fn the_baseline_runs_where_a_fast_kernel_fails_to_compile() {
     let gpu = Device::Full.open();
     gpu.sabotage_shaders("subgroupShuffleXor");
     for tokens in [1, 40] {
-        let kernel = Trial::new(SMALL, 1, tokens).check(&gpu, Precision::Fast, None).kernel;
+        let kernel = Trial::new(SMALL, 1, tokens).check(&gpu, Precision::Fast, None).wait().kernel;
         assert_eq!(kernel.unwrap().name(), "recurrent");
     }
 }
@@ -63,13 +63,7 @@ fn bad_buffers_are_refused_by_name() {
     let gpu = Device::Full.shared();
     let op = gpu.ssm_scan(SMALL.scan_shape()).prepare().wait();
     let arena = gpu.create_zeroed_buffer(9 << 16).wait();
-    let usage = wgpu::BufferUsages::COPY_DST;
-    let unbindable = gpu.device().create_buffer(&wgpu::BufferDescriptor {
-        label: None,
-        size: 1 << 16,
-        usage,
-        mapped_at_creation: false,
-    });
+    let unbindable = buffer_with(gpu, 1 << 16, wgpu::BufferUsages::COPY_DST);
     let zone = |index: usize, bytes: std::ops::Range<u64>| {
         View::from(arena.slice(((index as u64) << 16) + bytes.start..((index as u64) << 16) + bytes.end))
     };
@@ -96,7 +90,7 @@ fn bad_buffers_are_refused_by_name() {
     let [x, dt, a, b, c, y] = std::array::from_fn(|i| zone(i, 0..1 << 16));
     let error = op.bind(ScanInputs { x, dt, a, b, c }, Sequences::new(1, b), y, 1).unwrap_err();
     assert!(matches!(error, Error::Overlap { output: "the state", other: "b", .. }), "{error}");
-    Trial::new(SMALL, 1, 2).check(gpu, Precision::Fast, None);
+    Trial::new(SMALL, 1, 2).check(gpu, Precision::Fast, None).wait();
 }
 
 #[test]

@@ -1,27 +1,30 @@
-//! The right outputs of a product, each with how far a kernel may be from it.
+//! The right outputs of a matmul, each with how far a kernel may be from it.
 //!
 //! A mean error suits large outputs only: where a few sums cancel, it is large for any kernel. So each output has a
 //! bound of its own, a small multiple of the rounding unit times Σ|w·x|.
 
-use lutquant::{AsMatrix, Format, Gate, Kernel, Matrix, reference};
+use std::fmt::Display;
+
+use lutquant::{AsMatrix, Format, Gate, Kernel, Matrix, Precision, reference};
 
 const F32_UNIT: f64 = 1.0 / (1 << 24) as f64;
 const F16_UNIT: f64 = 1.0 / (1 << 11) as f64;
 
-/// What a kernel does to its operands before it sums them.
+/// What a kernel converts its operands to before it multiplies them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rounding {
-    None,
+pub enum OperandType {
+    F32,
+    /// The activations are quantized, with a scale for each 32.
     Int8,
     F16,
 }
 
-impl Rounding {
+impl OperandType {
     pub fn of(kernel: Kernel) -> Self {
         match kernel.name() {
             "cooperative" => Self::F16,
             name if name.starts_with("int8") => Self::Int8,
-            _ => Self::None,
+            _ => Self::F32,
         }
     }
 }
@@ -32,13 +35,18 @@ pub struct Expected(Vec<Output>);
 #[derive(Clone, Copy, Debug)]
 struct Output {
     value: f64,
-    /// For each [`Rounding`].
+    /// For each [`OperandType`].
     bounds: [f64; 3],
 }
 
 impl Expected {
-    /// `product` is the CPU reference of the op, which also sums the magnitudes that the bounds need.
-    pub fn sums(weights: &impl AsMatrix, x: &[f32], product: impl Fn(&Matrix<'_>, &[f32]) -> Vec<f32>) -> Self {
+    /// Of each matrix times its own `n` columns of `x`.
+    pub fn matmul(weights: &impl AsMatrix, x: &[f32], n: usize) -> Self {
+        Self::sums(weights, x, |matrix, x| reference::matmul(matrix, x, n).unwrap())
+    }
+
+    /// `matmul` is the CPU reference of the op, which also sums the magnitudes that the bounds need.
+    pub(super) fn sums(weights: &impl AsMatrix, x: &[f32], matmul: impl Fn(&Matrix<'_>, &[f32]) -> Vec<f32>) -> Self {
         let matrix = weights.as_matrix().unwrap();
         let shape = matrix.descriptor();
         let magnitudes = |values: &[f32]| values.iter().map(|value| value.abs()).collect::<Vec<_>>();
@@ -46,10 +54,11 @@ impl Expected {
         let sizes = Matrix::new(Format::F32, shape.shape(), bytemuck::cast_slice(&sizes)).unwrap();
         let x_sizes = magnitudes(x);
         let chunks = x_sizes.chunks(shape.row_length().max(1)).flat_map(|column| column.chunks(32));
-        let half_steps: Vec<f32> =
+        // Quantizing moves an activation by at most half of 1/127 of the largest in its chunk.
+        let quantizing: Vec<f32> =
             chunks.flat_map(|chunk| vec![chunk.iter().copied().fold(0.0, f32::max) / 254.0; chunk.len()]).collect();
 
-        let all = product(&matrix, x).into_iter().zip(product(&sizes, &x_sizes)).zip(product(&sizes, &half_steps));
+        let all = matmul(&matrix, x).into_iter().zip(matmul(&sizes, &x_sizes)).zip(matmul(&sizes, &quantizing));
         let output = |((value, size), int8_error): ((f32, f32), f32)| {
             // GPUs may flush subnormal results.
             let summing = 16.0 * F32_UNIT * f64::from(size) + f64::from(f32::MIN_POSITIVE);
@@ -74,7 +83,7 @@ impl Expected {
         let join = |pair: &[Output]| {
             let (gate, up) = (pair[0].value.min(limit), pair[1].value.clamp(-limit, limit) + lift);
             let swish = gate / (1.0 + (-steepness * gate).exp());
-            // WGSL lets `exp` lose two bits of its last place for each unit of its argument.
+            // WGSL lets the error of `exp` grow by 2 ULP for each unit of its argument.
             let rounding = (32.0 + 8.0 * gate.min(0.0).abs()) * F32_UNIT * (swish * up).abs();
             let bounds = std::array::from_fn(|kind| {
                 // Swish is nowhere steeper than 1.1.
@@ -101,14 +110,23 @@ impl Expected {
 
     /// Outputs whose right value is not finite may hold anything.
     #[track_caller]
-    pub fn assert_met_by(&self, actual: &[f32], rounding: Rounding, what: impl std::fmt::Display) {
+    pub fn assert_met_by(&self, actual: &[f32], operands: OperandType, what: impl Display) {
         assert_eq!(actual.len(), self.0.len(), "{what}");
         for (index, (&actual, Output { value, bounds })) in actual.iter().zip(&self.0).enumerate() {
-            let bound = bounds[rounding as usize];
+            let bound = bounds[operands as usize];
             assert!(
                 (f64::from(actual) - value).abs() <= bound || !value.is_finite(),
                 "output {index} is {actual:e}, not {value:e} ± {bound:.1e}: {what}"
             );
         }
+    }
+
+    /// Holds many outputs together to the NMSE that `precision` promises. Returns their NMSE.
+    #[track_caller]
+    pub fn assert_mean_error(&self, actual: &[f32], precision: Precision, what: impl Display) -> f64 {
+        let nmse = reference::nmse(actual, &self.values());
+        let bound = if precision == Precision::Exact { 1e-10 } else { 2e-4 };
+        assert!(nmse <= bound, "the NMSE is {nmse:e} at {precision:?}: {what}");
+        nmse
     }
 }

@@ -1,7 +1,8 @@
 use lutquant::{Call, Context, Kernel, Matrix, Precision, ProductBuilder, Weights};
 
 use super::case::Op;
-use super::{Case, Columns, Expected, Guarded, Rounding, Wait, place_together};
+use super::guarded::{Columns, Guarded, place};
+use super::{Case, Expected, OperandType, Result};
 
 /// A case on a device.
 pub struct Trial<'a> {
@@ -21,43 +22,38 @@ impl Trial<'_> {
 
     /// Checks each variant, at the stricter precision that lists it. Returns each run's outputs.
     ///
-    /// They are the variants for a tensor of a model's height. Any kernel must take any number of rows, and so these
-    /// can vary without a compile for each.
-    #[track_caller]
-    pub fn check_variants(&self) -> Vec<(Precision, Kernel, Vec<f32>)> {
+    /// The variants are those of a tensor with 2048 rows. Any kernel must take any number of rows, so cases of
+    /// different heights then share their pipelines.
+    pub async fn check_variants(&self) -> Result<Vec<(Precision, Kernel, Vec<f32>)>> {
         let own = self.weights.descriptor();
         let shape = [own.matrices(), (2048 / own.matrices().max(1)).max(16), own.row_length()];
         let zeros = vec![0; shape[0] * shape[1] * own.row_bytes()];
-        let tall = self.gpu.upload(&Matrix::new(own.format(), &shape, &zeros).unwrap()).wait();
+        let tall = self.gpu.upload(&Matrix::new(own.format(), &shape, &zeros)?).await?;
         let mut runs: Vec<(Precision, Kernel, Vec<f32>)> = Vec::new();
         for precision in [Precision::Exact, Precision::Fast] {
             for kernel in self.kernels(&tall, precision) {
                 if runs.iter().all(|run| run.1 != kernel) {
-                    runs.push((precision, kernel, self.check(precision, Some(kernel)).1));
+                    runs.push((precision, kernel, self.check(precision, Some(kernel)).await?.1));
                 }
             }
         }
-        runs
+        Ok(runs)
     }
 
     /// Runs `kernel`, or else the op's choice, and checks outputs and guards. Returns the kernel and its outputs.
-    #[track_caller]
-    pub fn check(&self, precision: Precision, kernel: Option<Kernel>) -> (Kernel, Vec<f32>) {
-        let operands = match self.case.in_arena {
-            true => place_together(self.gpu, self.operands.clone()),
-            false => self.operands.clone().map(|columns| columns.place(self.gpu)),
-        };
-        let (call, kernel) = self.bind(precision, kernel, &operands);
-        self.gpu.submit(&call).wait();
+    pub async fn check(&self, precision: Precision, kernel: Option<Kernel>) -> Result<(Kernel, Vec<f32>)> {
+        let operands = place(self.gpu, self.operands.clone(), [self.case.in_arena; 3]).await?;
+        let (call, kernel) = self.bind(precision, kernel, &operands).await?;
+        self.gpu.submit(&call).await?;
         let [x, ids, y] = operands;
-        let actual = y.read();
-        let rounding = if precision == Precision::Exact { Rounding::None } else { Rounding::of(kernel) };
-        self.expected.assert_met_by(&actual, rounding, format_args!("{kernel} at {precision:?} for {:?}", self.case));
+        let actual = y.read().await?;
+        let held_to = if precision == Precision::Exact { OperandType::F32 } else { OperandType::of(kernel) };
+        self.expected.assert_met_by(&actual, held_to, format_args!("{kernel} at {precision:?} for {:?}", self.case));
         if self.case.in_arena {
-            x.assert_unchanged();
-            ids.assert_unchanged();
+            x.assert_unchanged().await?;
+            ids.assert_unchanged().await?;
         }
-        (kernel, actual)
+        Ok((kernel, actual))
     }
 
     fn kernels(&self, weights: &Weights, precision: Precision) -> Vec<Kernel> {
@@ -67,17 +63,22 @@ impl Trial<'_> {
         }
     }
 
-    fn bind(&self, precision: Precision, kernel: Option<Kernel>, [x, ids, y]: &[Guarded; 3]) -> (Call, Kernel) {
+    async fn bind(
+        &self,
+        precision: Precision,
+        kernel: Option<Kernel>,
+        [x, ids, y]: &[Guarded; 3],
+    ) -> Result<(Call, Kernel)> {
         let columns = self.case.columns;
         match self.case.op {
             Op::Matmul { batches } => {
-                let op = self.set_up(self.gpu.matmul(&self.weights), precision, kernel).prepare().wait();
-                (op.bind_batched(x.view(), y.view(), columns, batches).unwrap(), op.kernel(columns))
+                let op = self.set_up(self.gpu.matmul(&self.weights), precision, kernel).prepare().await?;
+                Ok((op.bind_batched(x.view(), y.view(), columns, batches)?, op.kernel(columns)))
             }
             Op::Experts { slots, input_per_slot } => {
                 let builder = self.gpu.experts(&self.weights, slots).input_per_slot(input_per_slot);
-                let op = self.set_up(builder, precision, kernel).prepare().wait();
-                (op.bind(x.view(), ids.view(), y.view(), columns).unwrap(), op.kernel(columns))
+                let op = self.set_up(builder, precision, kernel).prepare().await?;
+                Ok((op.bind(x.view(), ids.view(), y.view(), columns)?, op.kernel(columns)))
             }
         }
     }

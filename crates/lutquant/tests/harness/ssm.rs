@@ -1,12 +1,13 @@
 //! One scan or convolution on guarded buffers, compared with the CPU reference.
 
-use lutquant::reference::{self, SsmOutput};
+use lutquant::reference::{self, SsmOutput, nmse};
 use lutquant::synthetic::Random;
 use lutquant::{
     Call, Context, ConvInputs, ConvShape, FloatType, Precision, ScanInputs, ScanKernel, ScanShape, Sequences, View,
 };
 
-use crate::common::{Columns, Guarded, Spacing, Wait, place_together};
+use super::Result;
+use super::guarded::{Columns, Guarded, Spacing, place};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
@@ -36,7 +37,7 @@ pub struct Trial {
     pub op: Op,
     pub tokens: usize,
     pub ids: Vec<i32>,
-    /// If not, `ids` counts up from 0.
+    /// Whether the op is given `ids`. If not, they must count up from 0.
     pub binds_ids: bool,
     pub slots: usize,
     /// x, dt, a, b and c, or else x, the weights and the bias.
@@ -47,7 +48,7 @@ pub struct Trial {
 
 pub struct Outcome {
     pub y: Vec<f32>,
-    /// Of each sequence in turn, wherever it was written.
+    /// The final state of each sequence in turn, whether it was written in place or apart.
     pub state: Vec<f32>,
     pub call: Call,
     pub kernel: Option<ScanKernel>,
@@ -131,19 +132,30 @@ impl Trial {
         forced.chain([(Precision::Fast, None), (Precision::Exact, None)]).collect()
     }
 
-    #[track_caller]
-    pub fn check_variants(&self, gpu: &Context) {
-        for (precision, kernel) in self.variants(gpu) {
-            self.check(gpu, precision, kernel);
+    /// Every kernel in every geometry, at the stricter precision that lists it.
+    pub fn every_kernel(&self, gpu: &Context) -> Vec<(Precision, Option<ScanKernel>)> {
+        if matches!(self.op, Op::Conv { .. }) {
+            return self.variants(gpu);
         }
+        let [exact, mut fast] = [Precision::Exact, Precision::Fast]
+            .map(|precision| gpu.ssm_scan(self.op.scan_shape()).precision(precision).kernels());
+        fast.retain(|kernel| !exact.contains(kernel));
+        let exact = exact.into_iter().map(|kernel| (Precision::Exact, Some(kernel)));
+        exact.chain(fast.into_iter().map(|kernel| (Precision::Fast, Some(kernel)))).collect()
     }
 
-    /// Bounds the error of each result by what it would be if nothing cancelled.
-    #[track_caller]
-    pub fn check(&self, gpu: &Context, precision: Precision, kernel: Option<ScanKernel>) -> Outcome {
-        let (actual, expected, sizes) =
-            (self.run(gpu, precision, kernel), self.reference(), self.positive().reference());
-        let unit = if actual.is_rounded() { 3e-3 } else { 1e-5 };
+    pub async fn check_variants(&self, gpu: &Context) -> Result<()> {
+        for (precision, kernel) in self.variants(gpu) {
+            self.check(gpu, precision, kernel).await?;
+        }
+        Ok(())
+    }
+
+    /// Holds each result to a bound in proportion to what it would be if no terms cancelled.
+    pub async fn check(&self, gpu: &Context, precision: Precision, kernel: Option<ScanKernel>) -> Result<Outcome> {
+        let actual = self.run(gpu, precision, kernel).await?;
+        let (expected, sizes) = (self.reference(), self.positive().reference());
+        let unit = if actual.used_f16() { 3e-3 } else { 1e-5 };
         let results = [("y", &actual.y, expected.y, sizes.y), ("state", &actual.state, expected.state, sizes.state)];
         for (name, values, expected, sizes) in results {
             assert_eq!(values.len(), expected.len());
@@ -157,31 +169,32 @@ impl Trial {
                 );
             }
         }
-        actual
+        Ok(actual)
     }
 
     /// Also asserts that nothing but the results was written.
-    #[track_caller]
-    pub fn run(&self, gpu: &Context, precision: Precision, kernel: Option<ScanKernel>) -> Outcome {
-        let operands = self.place(gpu);
-        let (call, kernel) = self.bind(gpu, precision, kernel, operands.each_ref().map(Guarded::view));
-        gpu.submit(&call).wait();
+    pub async fn run(&self, gpu: &Context, precision: Precision, kernel: Option<ScanKernel>) -> Result<Outcome> {
+        let operands = self.place(gpu).await?;
+        let (call, kernel) = self.bind(gpu, precision, kernel, operands.each_ref().map(Guarded::view)).await?;
+        gpu.submit(&call).await?;
         let [inputs @ .., slots, ids, y, final_state] = &operands;
-        inputs.iter().chain([ids]).for_each(Guarded::assert_unchanged);
+        for input in inputs.iter().chain([ids]) {
+            input.assert_unchanged().await?;
+        }
         let state = if self.layout.has_final_state {
-            slots.assert_unchanged();
-            final_state.read()
+            slots.assert_unchanged().await?;
+            final_state.read().await?
         } else {
-            self.states_in(slots.read())
+            self.states_in(slots.read().await?)
         };
-        Outcome { y: y.read(), state, call, kernel }
+        Ok(Outcome { y: y.read().await?, state, call, kernel })
     }
 
     fn slot_of(&self, id: i32) -> Option<usize> {
         usize::try_from(id).ok().filter(|&slot| slot < self.slots)
     }
 
-    #[track_caller]
+    /// Picks the state of each sequence out of `slots`, and asserts that the other slots are unchanged.
     fn states_in(&self, mut slots: Vec<f32>) -> Vec<f32> {
         let length = self.op.lengths().2;
         let mut states = vec![0.0; self.ids.len() * length];
@@ -195,6 +208,7 @@ impl Trial {
         states
     }
 
+    /// The same trial with no negative terms.
     fn positive(&self) -> Self {
         let mut trial = self.clone();
         let signed: &[usize] = match &mut trial.op {
@@ -209,7 +223,7 @@ impl Trial {
         trial
     }
 
-    fn place(&self, gpu: &Context) -> [Guarded; 9] {
+    async fn place(&self, gpu: &Context) -> Result<[Guarded; 9]> {
         let ((lengths, per_token, slot_length), sequences) = (self.op.lengths(), self.ids.len());
         let output = |count, length| Columns::output(count, length, FloatType::F32);
         let columns: [Columns; 9] = std::array::from_fn(|i| {
@@ -224,38 +238,47 @@ impl Trial {
             };
             columns.spaced(self.layout.spacings[i])
         });
-        let mut together = place_together(gpu, columns.clone()).into_iter().zip(self.layout.in_arena);
-        columns.map(|columns| match together.next() {
-            Some((guarded, true)) => guarded,
-            _ => columns.place(gpu),
-        })
+        place(gpu, columns, self.layout.in_arena).await
     }
 
-    fn bind(
+    async fn bind(
         &self,
         gpu: &Context,
         precision: Precision,
         kernel: Option<ScanKernel>,
         [x, dt, a, b, c, state, ids, y, final_state]: [View<'_>; 9],
-    ) -> (Call, Option<ScanKernel>) {
+    ) -> Result<(Call, Option<ScanKernel>)> {
         let mut sequences = Sequences::new(self.ids.len(), state);
         sequences = if self.binds_ids { sequences.ids(ids, self.slots) } else { sequences };
         sequences = if self.layout.has_final_state { sequences.final_state(final_state) } else { sequences };
         let per_part = self.layout.tokens_per_part.unwrap_or(usize::MAX);
         if let Op::Conv { channels, width, bias, silu } = self.op {
             let builder = gpu.ssm_conv(ConvShape::new(channels, width).bias(bias).silu(silu));
-            let (op, bias) = (builder.tokens_per_part(per_part).prepare().wait(), bias.then_some(a));
-            return (op.bind(ConvInputs { x, weights: dt, bias }, sequences, y, self.tokens).unwrap(), None);
+            let (op, bias) = (builder.tokens_per_part(per_part).prepare().await?, bias.then_some(a));
+            return Ok((op.bind(ConvInputs { x, weights: dt, bias }, sequences, y, self.tokens)?, None));
         }
         let builder = gpu.ssm_scan(self.op.scan_shape()).precision(precision).tokens_per_part(per_part);
-        let op = kernel.into_iter().fold(builder, |builder, kernel| builder.kernel(kernel)).prepare().wait();
-        (op.bind(ScanInputs { x, dt, a, b, c }, sequences, y, self.tokens).unwrap(), Some(op.kernel(self.tokens)))
+        let op = kernel.into_iter().fold(builder, |builder, kernel| builder.kernel(kernel)).prepare().await?;
+        Ok((op.bind(ScanInputs { x, dt, a, b, c }, sequences, y, self.tokens)?, Some(op.kernel(self.tokens))))
     }
 }
 
 impl Outcome {
-    /// Whether operands went through f16.
-    pub fn is_rounded(&self) -> bool {
+    pub fn used_f16(&self) -> bool {
         self.kernel.is_some_and(|kernel| kernel.name() == "chunked")
+    }
+
+    /// Returns the larger NMSE, of y or of the state.
+    #[track_caller]
+    pub fn assert_mean_error(&self, expected: &SsmOutput, op: Op) -> f64 {
+        let error = nmse(&self.y, &expected.y).max(nmse(&self.state, &expected.state));
+        let bound = match op {
+            Op::Conv { .. } => 1e-10,
+            // The promise at `Fast` is 2e-4, and f16 keeps it with room to spare.
+            _ if self.used_f16() => 1e-6,
+            _ => 1e-9,
+        };
+        assert!(error <= bound, "the NMSE is {error:e} from {:?} for {op:?}", self.kernel);
+        error
     }
 }

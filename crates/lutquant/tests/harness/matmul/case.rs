@@ -1,4 +1,4 @@
-//! One product, described in a line and compared with the CPU reference:
+//! One matmul, described in a line and compared with the CPU reference:
 //! `Case::matmul(Format::Iq2S, &[65, 512], 3).bias().check(gpu)`.
 
 use std::fmt;
@@ -6,18 +6,19 @@ use std::fmt;
 use lutquant::synthetic::Random;
 use lutquant::{Context, FloatType, Format, Gate, Matrix, reference};
 
-use super::{Columns, Expected, PRECISIONS, Spacing, Trial, Wait};
+use super::guarded::{Columns, Spacing};
+use super::{Expected, PRECISIONS, Result, Trial};
 
 #[derive(Clone, Debug)]
 pub struct Case {
-    format: Format,
+    pub format: Format,
     shape: Vec<usize>,
-    /// Or tokens.
+    /// For experts, the tokens.
     pub(super) columns: usize,
     pub(super) op: Op,
     seed: u64,
     scales: Vec<f32>,
-    /// Whether each matrix has its own.
+    /// `Some(true)` is a bias for each matrix, and `Some(false)` one that they share.
     bias: Option<bool>,
     pub(super) gate: Option<Gate>,
     pub(super) accumulate: bool,
@@ -25,7 +26,7 @@ pub struct Case {
     pub(super) output: FloatType,
     /// Of x, the ids and y.
     spacings: [Spacing; 3],
-    pub(super) in_arena: bool,
+    pub in_arena: bool,
     pub(super) columns_per_part: usize,
     given: Given,
 }
@@ -151,47 +152,45 @@ impl Case {
     }
 
     /// Checks the kernel that the op chooses, at both precisions.
-    #[track_caller]
-    pub fn check(&self, gpu: &Context) {
-        let trial = self.on(gpu);
+    pub async fn check(&self, gpu: &Context) -> Result<()> {
+        let trial = self.on(gpu).await?;
         for precision in PRECISIONS {
-            trial.check(precision, None);
+            trial.check(precision, None).await?;
         }
+        Ok(())
     }
 
     /// Checks every variant for this number of columns.
-    #[track_caller]
-    pub fn check_variants(&self, gpu: &Context) {
-        self.on(gpu).check_variants();
+    pub async fn check_variants(&self, gpu: &Context) -> Result<()> {
+        self.on(gpu).await?.check_variants().await.map(drop)
     }
 
     /// Uploads the weights and works out what is expected, for any number of runs.
-    pub fn on<'a>(&'a self, gpu: &'a Context) -> Trial<'a> {
+    pub async fn on<'a>(&'a self, gpu: &'a Context) -> Result<Trial<'a>> {
         let mut random = Random(self.seed);
         let blocks = random.blocks(self.format, self.shape.iter().product(), 0.01);
-        let matrix = Matrix::new(self.format, &self.shape, self.given.blocks.as_ref().unwrap_or(&blocks)).unwrap();
-        let matrix = matrix.with_scales(&self.scales).unwrap();
+        let matrix = Matrix::new(self.format, &self.shape, self.given.blocks.as_ref().unwrap_or(&blocks))?;
+        let matrix = matrix.with_scales(&self.scales)?;
         let (matrices, rows) = (matrix.descriptor().matrices(), matrix.descriptor().rows());
         let [inputs, outputs] = self.counts();
-        let mut draw = |count, number| random.values(count).into_iter().map(move |value| narrowed(value, number));
+        let mut draw = |count, number| reference::round(&random.values(count), number);
 
         let x = self.given.x.clone();
-        let x = x.unwrap_or_else(|| draw(inputs * matrix.descriptor().row_length(), self.input).collect());
-        let bias: Option<Vec<f32>> =
-            self.bias.map(|per_matrix| draw(if per_matrix { matrices * rows } else { rows }, FloatType::F32).collect());
+        let x = x.unwrap_or_else(|| draw(inputs * matrix.descriptor().row_length(), self.input));
+        let bias = self.bias.map(|per_matrix| draw(if per_matrix { matrices * rows } else { rows }, FloatType::F32));
         let length = if self.gate.is_some() { rows / 2 } else { rows };
-        let residual: Option<Vec<f32>> = self.accumulate.then(|| draw(outputs * length, self.output).collect());
+        let residual = self.accumulate.then(|| draw(outputs * length, self.output));
         let ids = self.given.ids.clone();
         let ids = ids.unwrap_or_else(|| (0..outputs).map(|_| random.below(matrices + 2) as i32 - 1).collect());
 
-        let product = |matrix: &Matrix<'_>, x: &[f32]| self.reference(matrix, x, &ids);
-        let mut expected = Expected::sums(&matrix, &x, product);
+        let matmul = |matrix: &Matrix<'_>, x: &[f32]| self.reference(matrix, x, &ids);
+        let mut expected = Expected::sums(&matrix, &x, matmul);
         if let Some(bias) = &bias {
-            // As rows of one weight times 1, the biases reach the outputs that their rows do.
+            // The reference has no bias. A matrix with one weight a row, times ones, puts each where it belongs.
             let biases: Vec<f32> = bias.iter().copied().cycle().take(matrices * rows).collect();
             let shape = [&self.shape[..self.shape.len() - 1], &[1]].concat();
-            let biases = Matrix::new(Format::F32, &shape, bytemuck::cast_slice(&biases)).unwrap();
-            expected = expected.plus(&product(&biases, &vec![1.0; inputs]));
+            let biases = Matrix::new(Format::F32, &shape, bytemuck::cast_slice(&biases))?;
+            expected = expected.plus(&matmul(&biases, &vec![1.0; inputs]));
         }
         expected = self.gate.into_iter().fold(expected, Expected::gated);
         expected = residual.as_deref().into_iter().fold(expected, Expected::plus);
@@ -209,7 +208,7 @@ impl Case {
             Columns::ids(&ids, id_columns).spaced(ids_spacing),
             y.spaced(y_spacing),
         ];
-        Trial { case: self, gpu, weights: gpu.upload(&matrix).wait(), bias, operands, expected }
+        Ok(Trial { case: self, gpu, weights: gpu.upload(&matrix).await?, bias, operands, expected })
     }
 
     /// The columns of x and of y.
@@ -238,8 +237,4 @@ impl Case {
             assert!(value == right || right.is_nan(), "the reference gives {value}, not {right}, at {index}: {self:?}");
         }
     }
-}
-
-fn narrowed(value: f32, number: FloatType) -> f32 {
-    if number == FloatType::F16 { half::f16::from_f32(value).to_f32() } else { value }
 }

@@ -1,9 +1,9 @@
 //! Operands with sentinels before, between and behind their columns. wgpu's zeroed buffers would hide missing writes.
 
 use half::{bf16, f16};
-use lutquant::{Context, FloatType, View, wgpu};
+use lutquant::{Context, FloatType, View, reference, wgpu};
 
-use super::Wait;
+use super::Result;
 
 /// Repeated, these bytes are a NaN in every float type, and an id out of range.
 const SENTINEL: [u8; 2] = 0x7FC1u16.to_le_bytes();
@@ -60,9 +60,8 @@ impl Columns {
     }
 
     /// Uploads the columns into a buffer of their own.
-    pub fn place(self, gpu: &Context) -> Guarded {
-        let [guarded] = place_together(gpu, [self]);
-        guarded
+    pub async fn place(self, gpu: &Context) -> Result<Guarded> {
+        place(gpu, [self], [false]).await.map(|[guarded]| guarded)
     }
 
     fn stride(&self) -> usize {
@@ -96,16 +95,20 @@ impl Columns {
     }
 }
 
-/// Uploads operands into one buffer, as an app with an arena would.
-pub fn place_together<const N: usize>(gpu: &Context, operands: [Columns; N]) -> [Guarded; N] {
+/// Uploads operands. Those that are `in_arena` share one buffer, and each of the others gets its own.
+pub async fn place<const N: usize>(gpu: &Context, operands: [Columns; N], in_arena: [bool; N]) -> Result<[Guarded; N]> {
     let zones = operands.each_ref().map(|columns| columns.zone(&columns.packed));
-    let buffer = gpu.create_buffer(&zones.concat()).wait();
-    let mut end = 0;
-    operands.map(|columns| {
-        let start = end;
-        end += columns.zone_bytes();
-        Guarded { gpu: gpu.clone(), buffer: buffer.clone(), start, columns }
-    })
+    let arena = if in_arena.contains(&true) { Some(gpu.create_buffer(&zones.concat()).await?) } else { None };
+    let (mut placed, mut offset) = (Vec::new(), 0);
+    for ((columns, zone), in_arena) in operands.into_iter().zip(&zones).zip(in_arena) {
+        let (buffer, start) = match &arena {
+            Some(arena) if in_arena => (arena.clone(), offset),
+            _ => (gpu.create_buffer(zone).await?, 0),
+        };
+        placed.push(Guarded { gpu: gpu.clone(), buffer, start, columns });
+        offset += zone.len();
+    }
+    Ok(std::array::from_fn(|_| placed.remove(0)))
 }
 
 /// An operand on the GPU.
@@ -117,38 +120,30 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    /// The columns and not a word more.
+    /// Ends with the last column, so that the op has no slack.
     pub fn view(&self) -> View<'_> {
         let slice = self.slice(self.columns.start_of(0), self.columns.end());
         if self.columns.count == 0 { slice.into() } else { View::strided(slice, self.columns.stride()) }
     }
 
     /// The columns, packed and widened to f32. Panics if a byte around them has changed.
-    #[track_caller]
-    pub fn read(&self) -> Vec<f32> {
-        let packed = self.read_bytes();
-        let halves = || packed.chunks(2).map(|bytes| [bytes[0], bytes[1]]);
-        match self.columns.number {
-            FloatType::F16 => halves().map(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
-            FloatType::Bf16 => halves().map(|bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
-            _ => bytemuck::pod_collect_to_vec(&packed),
-        }
+    pub async fn read(&self) -> Result<Vec<f32>> {
+        Ok(reference::widen(&self.read_bytes().await?, self.columns.number))
     }
 
-    #[track_caller]
-    pub fn assert_unchanged(&self) {
-        assert!(self.read_bytes() == self.columns.packed, "an operand that is only read has changed");
+    pub async fn assert_unchanged(&self) -> Result<()> {
+        assert!(self.read_bytes().await? == self.columns.packed, "an operand that is only read has changed");
+        Ok(())
     }
 
-    #[track_caller]
-    fn read_bytes(&self) -> Vec<u8> {
+    async fn read_bytes(&self) -> Result<Vec<u8>> {
         let columns = &self.columns;
-        let zone: Vec<u8> = self.gpu.read(self.slice(0, columns.zone_bytes())).wait();
+        let zone: Vec<u8> = self.gpu.read(self.slice(0, columns.zone_bytes())).await?;
         let of_column = |column| &zone[columns.start_of(column)..][..columns.column_bytes()];
         let packed = (0..columns.count).map(of_column).collect::<Vec<_>>().concat();
         let stray = columns.zone(&packed).iter().zip(&zone).position(|(expected, found)| expected != found);
         assert!(stray.is_none(), "guard byte {stray:?} was written; the columns start at {}", columns.start_of(0));
-        packed
+        Ok(packed)
     }
 
     fn slice(&self, start: usize, end: usize) -> wgpu::BufferSlice<'_> {
