@@ -1,36 +1,35 @@
 //! The catalogue's shaders through the browser's own compiler, which is stricter than naga.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use lutquant::{Context, catalogue, wgpu};
 
-use super::List;
-use super::devices::Device;
+use super::harness::cases::{List, Tier};
 
-pub fn add(list: &mut List<'_>) {
-    let device = list.device;
-    list.add("every shader of the catalogue compiles", move |gpu| compile_all(gpu, device));
-    list.add("a shader that only naga accepts is noticed", notices);
+pub fn add(list: &mut List) {
+    let tier = list.tier;
+    list.add("every shader of the catalogue compiles", async move |gpu| Ok(compile_all(gpu, tier).await));
+    list.add("a shader that only naga accepts is noticed", async |gpu| Ok(notices(gpu).await));
 }
 
-async fn compile_all(gpu: Context, device: Device) -> Result<String> {
-    let entries = catalogue::entries().into_iter().filter(|entry| entry.is_baseline() == (device == Device::Bare));
+async fn compile_all(gpu: &Context, tier: Tier) -> String {
+    let entries = catalogue::entries().into_iter().filter(|entry| entry.is_baseline() == (tier == Tier::Bare));
     let (mut count, mut refusals) = (0, Vec::new());
     for entry in entries {
         let Some(source) = entry.browser_source() else { continue };
         count += 1;
-        refusals.extend(compile(&gpu, &source).await.err().map(|error| format!("{}: {error}", entry.name)));
+        refusals.extend(compile(gpu, &source).await.err().map(|error| format!("{}: {error}", entry.name)));
     }
-    ensure!(count > 0, "the catalogue has no shader for this device");
-    ensure!(refusals.is_empty(), "{} of {count} were refused; the first is {}", refusals.len(), refusals[0]);
-    Ok(format!("{count} shaders"))
+    assert!(count > 0, "the catalogue has no shader for this device");
+    assert!(refusals.is_empty(), "{} of {count} were refused; the first is {}", refusals.len(), refusals[0]);
+    format!("{count} shaders")
 }
 
-async fn notices(gpu: Context) -> Result<String> {
+async fn notices(gpu: &Context) -> &'static str {
     let source = "@compute @workgroup_size(8)
         fn main(@builtin(local_invocation_index) thread: u32) { if thread == 0u { workgroupBarrier(); } }";
-    let Err(error) = compile(&gpu, source).await else { bail!("a barrier that one thread reaches was accepted") };
-    ensure!(error.to_string().contains("uniform"), "it was refused for another reason: {error}");
-    Ok("refused".into())
+    let error = compile(gpu, source).await.expect_err("a barrier that one thread reaches was accepted");
+    assert!(error.to_string().contains("uniform"), "it was refused for another reason: {error}");
+    "refused"
 }
 
 /// A warning counts as a refusal, because users would find it in their console.
