@@ -1,32 +1,26 @@
-//! The format-blind WGSL kernels of [lutquant](https://docs.rs/lutquant), and the composer that joins them to a
-//! format's decoder.
+//! The format-blind WGSL kernels of [lutquant](https://docs.rs/lutquant), and the composer that joins a kernel to the
+//! files that it names.
 //!
 //! This crate knows nothing of wgpu. It is private to lutquant, and may change in any release.
 
 #[doc(hidden)]
-pub mod compose;
+mod compose;
+mod evaluate;
 #[doc(hidden)]
-pub mod cooperative;
+mod shader;
 #[doc(hidden)]
-pub mod e2m1;
+pub mod syntax;
 #[doc(hidden)]
-pub mod prepare;
-#[doc(hidden)]
-pub mod product;
-#[doc(hidden)]
-pub mod rows;
-#[doc(hidden)]
-pub mod ssm;
-#[doc(hidden)]
-pub mod tiled;
+pub mod uniform;
 mod unroll;
-#[doc(hidden)]
-pub mod weights;
 
-/// The text of a file under wgsl/.
-macro_rules! wgsl {
-    ($path:literal) => {
-        include_str!(concat!("../wgsl/", $path))
-    };
-}
-use wgsl;
+#[doc(hidden)]
+pub use compose::{Compiler, Source};
+#[doc(hidden)]
+pub use lutquant_block::{Wgsl, wgsl};
+#[doc(hidden)]
+pub use shader::{Shader, Value};
+
+/// Every file under wgsl/.
+#[doc(hidden)]
+pub const FILES: &[Wgsl] = include!(concat!(env!("OUT_DIR"), "/files.rs"));

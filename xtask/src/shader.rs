@@ -12,7 +12,7 @@ use crate::bench::results::Precision;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The format of the product's weights
+    /// The format of the matmul's weights
     #[arg(default_value = "IQ4_NL")]
     format: Format,
     #[arg(long, value_name = "MxK", default_value = "4096x14336", value_parser = parse_shape)]
@@ -76,7 +76,7 @@ fn choose(arguments: &Arguments) -> Result<Entry> {
         Device::Discrete => DeviceClass::Discrete,
     };
     let weights = Descriptor::new(arguments.format, &arguments.shape)?;
-    Ok(catalogue::product(&weights, arguments.n, arguments.precision.of_library(), device, arguments.kernel)?)
+    Ok(catalogue::matmul(&weights, arguments.n, arguments.precision.of_library(), device, arguments.kernel)?)
 }
 
 fn parse_kernel(text: &str) -> Result<Kernel> {

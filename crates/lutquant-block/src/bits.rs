@@ -38,7 +38,7 @@ pub const fn sign(bit: u32) -> f32 {
 /// `index_of` in decoder.wgsl reads them back.
 #[inline]
 pub fn join_indices(width: usize, index: impl Fn(usize) -> u32) -> (u32, u32) {
-    let joined = (0..4).fold(0u64, |joined, place| joined | u64::from(index(place)) << (width * place));
+    let joined = (0..4).fold(0u64, |joined, which| joined | u64::from(index(which)) << (width * which));
     (joined as u32, (joined >> 32) as u32)
 }
 

@@ -1,12 +1,16 @@
 // A chunk of 32 weights as small integers: weight = (integer * scale + offset) * gain.
 
+const SCALE_PER_HALF = false; // param: if not, both scales are the same, and so are both offsets
+const HAS_OFFSETS = false; // param
+const HAS_GAIN = false; // param
+
 struct Chunk {
-    // Four int8 each, in weight order.
+    // A *quad* is four consecutive weights, here as int8.
     quads: array<u32, 8>,
     // For the first and the last 16 weights.
     scales: vec2<f32>,
     offsets: vec2<f32>,
-    // With HAS_GAIN, what keeps a scale from being subnormal, which GPUs flush to zero. Otherwise 1.
+    // 1, unless HAS_GAIN. A scale that would be subnormal, and so be flushed to zero, is split into two factors.
     gain: f32,
 }
 

@@ -10,7 +10,7 @@
 //! `Words` is an array with one `u32` for each of [`Decoder::spans`], and `chunk` is the chunk's number in its row.
 //! `Chunk` is defined by `chunk_integers.wgsl` or `chunk_floats.wgsl`, according to [`Decoder::values`].
 
-use crate::Block;
+use crate::{Block, Wgsl, wgsl};
 
 /// The weights in a chunk.
 pub const CHUNK: usize = 32;
@@ -46,8 +46,8 @@ pub struct Decoder {
     pub spans: &'static [u32],
     pub values: Values,
     pub table: Option<Table>,
-    /// The WGSL files that together define `decode`.
-    pub sources: &'static [&'static str],
+    /// The file that defines `decode`, and then those that it imports from its own crate.
+    pub sources: &'static [Wgsl],
 }
 
 /// What a decoded chunk holds. Kernels skip the work for what a format lacks.
@@ -64,11 +64,11 @@ impl Values {
     pub const ONE_SCALE: Self = Self::Integers { scale_per_half: false, offsets: false, gain: false };
     pub const TWO_SCALES: Self = Self::Integers { scale_per_half: true, offsets: false, gain: false };
 
-    /// The WGSL that defines `Chunk`.
-    pub const fn source(self) -> &'static str {
+    /// The name of the file that defines `Chunk`.
+    pub const fn file(self) -> &'static str {
         match self {
-            Self::Integers { .. } => include_str!("chunk_integers.wgsl"),
-            Self::Floats => include_str!("chunk_floats.wgsl"),
+            Self::Integers { .. } => "lutquant-block/chunk_integers",
+            Self::Floats => "lutquant-block/chunk_floats",
         }
     }
 }
@@ -88,5 +88,6 @@ impl Table {
     }
 }
 
-/// The WGSL helpers that every decoder may call.
-pub const HELPERS: &str = include_str!("decoder.wgsl");
+/// This crate's WGSL, which any decoder or kernel may import.
+pub const FILES: &[Wgsl] =
+    &[wgsl!("decoder"), wgsl!("chunk_floats"), wgsl!("chunk_integers"), wgsl!("nibbles"), wgsl!("signs")];

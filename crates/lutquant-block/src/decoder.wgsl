@@ -1,12 +1,15 @@
-// Bit fields for decoders. bits.rs holds the functions that write them.
+// What a decoder is given, and the bit fields that it reads. bits.rs holds the functions that write those.
+
+const WORDS = 1u; // param: the words of a repacked chunk
+alias Words = array<u32, WORDS>;
 
 fn bits(word: u32, start: u32, count: u32) -> u32 {
     return extractBits(word, start, count);
 }
 
-// Index `place` of four that are `width` bits each, and run from `word` on into `spill`.
-fn index_of(word: u32, spill: u32, width: u32, place: u32) -> u32 {
-    let start = width * place;
+// One of four indices that are `width` bits each, and run from `word` on into `spill`.
+fn index_of(word: u32, spill: u32, width: u32, which: u32) -> u32 {
+    let start = width * which;
     if start >= 32u {
         return bits(spill, start - 32u, width);
     }

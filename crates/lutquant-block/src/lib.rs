@@ -6,6 +6,7 @@
 //! The hidden modules hold the contract between formats and kernels, which may change in any release.
 
 mod half_bytes;
+mod wgsl;
 
 #[doc(hidden)]
 pub mod bits;
@@ -23,6 +24,8 @@ pub mod signs;
 pub mod spec;
 
 pub use half_bytes::Half;
+#[doc(hidden)]
+pub use wgsl::Wgsl;
 
 /// One block of a weight format, byte for byte as a GGUF file holds it.
 ///

@@ -1,7 +1,5 @@
 //! Four-bit codes that select one of 16 levels. A table of all 256 pairs decodes two weights in a look-up.
-
-/// The WGSL that decodes what this module writes.
-pub const SOURCE: &str = include_str!("nibbles.wgsl");
+//! nibbles.wgsl decodes what this module writes.
 
 /// For each byte, the levels of its low and its high nibble as two int8.
 pub fn pair_table(levels: &[i8; 16]) -> Vec<u32> {

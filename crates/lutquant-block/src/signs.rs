@@ -1,7 +1,5 @@
 //! Sign bits for codebooks that hold magnitudes, rearranged so that one shift and mask serves four weights.
-
-/// The WGSL that applies what this module writes.
-pub const SOURCE: &str = include_str!("signs.wgsl");
+//! signs.wgsl applies what this module writes.
 
 /// Completes seven sign bits with an eighth that makes the number of set bits even.
 #[inline]
@@ -20,9 +18,9 @@ pub fn transposed(signs_of: impl Fn(usize) -> u32) -> u32 {
     })
 }
 
-/// The sign word for groups that store seven signs. Its nibbles XOR to zero, so it can carry `passenger`, a nibble,
-/// in no more space.
+/// The sign word for groups that store seven signs. The eighth is their parity, so the word's nibbles XOR to zero, and
+/// it can carry four `extra` bits in no more space.
 #[inline]
-pub fn transposed_with_passenger(seven_signs_of: impl Fn(usize) -> u32, passenger: u32) -> u32 {
-    transposed(|group| with_parity(seven_signs_of(group))) ^ passenger << 28
+pub fn transposed_with_extra(seven_signs_of: impl Fn(usize) -> u32, extra: u32) -> u32 {
+    transposed(|group| with_parity(seven_signs_of(group))) ^ extra << 28
 }

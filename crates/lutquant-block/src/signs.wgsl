@@ -8,11 +8,11 @@ fn with_signs(magnitudes: u32, signs: u32, quad: u32) -> u32 {
 
 struct ParitySigns {
     signs: u32,
-    passenger: u32,
+    extra: u32,
 }
 
-// The nibbles of the true signs XOR to zero, so whatever remains is the passenger.
-fn split_passenger(word: u32) -> ParitySigns {
+// The nibbles of the true signs XOR to zero, so whatever remains is the extra bits.
+fn split_extra(word: u32) -> ParitySigns {
     var folded = word ^ (word << 16u);
     folded ^= folded << 8u;
     folded ^= folded << 4u;

@@ -1,12 +1,12 @@
 //! The `lutquant` command.
 
 mod commands;
+mod multiplier;
 mod npy;
 mod options;
 mod output;
 mod pieces;
 mod print;
-mod product;
 mod rows;
 mod safetensors;
 

@@ -6,7 +6,7 @@ use lutquant::{Context, DeviceRequest, wgpu};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
-    /// How much a product may round
+    /// How much a matmul may round
     #[arg(long, global = true, value_enum, default_value = "fast")]
     pub precision: Precision,
     /// What to ask of the GPU
@@ -31,7 +31,7 @@ pub enum Precision {
 pub enum Limits {
     /// All that the adapter offers
     Adapter,
-    /// WebGPU's default limits and no optional feature, as in a browser
+    /// WebGPU's default limits and no optional feature
     Webgpu,
 }
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{into_share, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, Values};
-use lutquant_block::{Block, nibbles};
+use lutquant_block::{Block, nibbles, wgsl};
 
 use crate::{DOUBLED, TABLE};
 
@@ -9,9 +9,9 @@ use crate::{DOUBLED, TABLE};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Mxfp4 {
-    /// The E8M0 scale, 2^(`exponent` − 127).
+    /// ggml's `e`. The E8M0 scale, 2^(`exponent` − 127).
     pub exponent: u8,
-    /// The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
     pub codes: [u8; 16],
 }
 
@@ -40,7 +40,7 @@ impl Repack for Mxfp4 {
         spans: &[1, 1, 1, 1, 4],
         values: Values::Integers { scale_per_half: false, offsets: false, gain: true },
         table: Some(TABLE),
-        sources: &[nibbles::SOURCE, include_str!("mxfp4.wgsl")],
+        sources: &[wgsl!("mxfp4")],
     };
     type Words = [u32; 5];
 

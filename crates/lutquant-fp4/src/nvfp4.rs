@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half, nibbles};
+use lutquant_block::{Block, Half, nibbles, wgsl};
 
 use crate::{DOUBLED, TABLE};
 
@@ -9,9 +9,10 @@ use crate::{DOUBLED, TABLE};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Nvfp4 {
-    /// An unsigned E4M3 scale for each 16 weights.
+    /// ggml's `d`. An unsigned E4M3 scale for each 16 weights.
     pub scales: [u8; 4],
-    /// For each 16 weights: the codes of the first 8 in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. For each 16 weights: the codes of the first 8 in the low nibbles, and of the rest in the high
+    /// nibbles.
     pub codes: [[u8; 8]; 4],
 }
 
@@ -39,12 +40,8 @@ impl Block for Nvfp4 {
 }
 
 impl Repack for Nvfp4 {
-    const DECODER: Decoder = Decoder {
-        spans: &[1, 1, 1, 1, 2],
-        values: Values::TWO_SCALES,
-        table: Some(TABLE),
-        sources: &[nibbles::SOURCE, include_str!("nvfp4.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1, 1, 1, 1, 2], values: Values::TWO_SCALES, table: Some(TABLE), sources: &[wgsl!("nvfp4")] };
     type Words = [u32; 5];
 
     #[inline]

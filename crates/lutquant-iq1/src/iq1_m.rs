@@ -1,19 +1,19 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, field, into_share, join_indices, sign, u16_at};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
-use crate::{CODEBOOK, LARGEST_LEVEL, TABLE, TERNARY_SOURCE};
+use crate::{CODEBOOK, LARGEST_LEVEL, TABLE};
 
 /// An IQ1_M block: 256 weights in 56 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq1M {
-    /// The low byte of each group's codebook index.
+    /// ggml's `qs`. The low byte of each group's codebook index.
     pub index_lows: [u8; 32],
-    /// A nibble for each group: the top 3 bits of its index and the sign of its shift.
+    /// ggml's `qh`. A nibble for each group: the top 3 bits of its index and the sign of its shift.
     pub details: [u8; 16],
-    /// A `u16` for each 64 weights: four 3-bit sub-scales, then one nibble of the block's f16 scale.
+    /// ggml's `scales`. A `u16` for each 64 weights: four 3-bit sub-scales, then one nibble of the block's f16 scale.
     pub scales: [u8; 8],
 }
 
@@ -53,7 +53,7 @@ impl Repack for Iq1M {
         spans: &[1, 2, 8, 8],
         values: Values::TWO_SCALES,
         table: Some(TABLE),
-        sources: &[TERNARY_SOURCE, include_str!("iq1_m.wgsl")],
+        sources: &[wgsl!("iq1_m"), wgsl!("ternary")],
     };
     type Words = [u32; 4];
 

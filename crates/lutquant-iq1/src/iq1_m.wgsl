@@ -1,5 +1,10 @@
 // IQ1_M. Word 0: four 11-bit indices. Word 1, half each: their last 12 bits and the signs of the four shifts.
 // Words 2 and 3: eight 3-bit sub-scales each, under the low and the high byte of the block's f16 scale.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, bits, index_of, low_half, share_of
+// import lutquant-iq1/ternary: TERNARY_UNIT, shifted_group
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     let details = share_of(words[1], chunk, 2u);
     var quads: array<u32, 8>;

@@ -1,19 +1,20 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, into_share, join_indices, sign, u16_at};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
-use crate::{CODEBOOK, LARGEST_LEVEL, TABLE, TERNARY_SOURCE};
+use crate::{CODEBOOK, LARGEST_LEVEL, TABLE};
 
 /// An IQ1_S block: 256 weights in 50 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq1S {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The low byte of each group's codebook index.
+    /// ggml's `qs`. The low byte of each group's codebook index.
     pub index_lows: [u8; 32],
-    /// A `u16` for each 32 weights: the top 3 bits of four indices, a 3-bit sub-scale and the sign of the shift.
+    /// ggml's `qh`. A `u16` for each 32 weights: the top 3 bits of four indices, a 3-bit sub-scale and the sign of the
+    /// shift.
     pub details: [u8; 16],
 }
 
@@ -43,7 +44,7 @@ impl Repack for Iq1S {
         spans: &[1, 2, 8],
         values: Values::ONE_SCALE,
         table: Some(TABLE),
-        sources: &[TERNARY_SOURCE, include_str!("iq1_s.wgsl")],
+        sources: &[wgsl!("iq1_s"), wgsl!("ternary")],
     };
     type Words = [u32; 3];
 

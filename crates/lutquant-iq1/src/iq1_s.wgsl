@@ -1,5 +1,10 @@
 // IQ1_S. Word 0: four 11-bit indices. Word 1, half each: their last 12 bits, the sub-scale and the sign of the shift.
 // Word 2: the block's scale.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, bits, index_of, share_of
+// import lutquant-iq1/ternary: TERNARY_UNIT, shifted_group
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     let details = share_of(words[1], chunk, 2u);
     var quads: array<u32, 8>;

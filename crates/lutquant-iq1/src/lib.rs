@@ -17,12 +17,10 @@ static CODEBOOK: [[i8; 8]; 2048] = codebook::parse(include_str!("../codebooks/iq
 /// An entry is eight nibbles in one word, as ternary.wgsl describes: half the memory and bank conflicts of bytes.
 const TABLE: Table = Table { entries: 2048, entry_words: 1, words: || CODEBOOK.iter().map(nibbles).collect() };
 
-const TERNARY_SOURCE: &str = include_str!("ternary.wgsl");
-
 /// The largest sub-scale times the largest shifted value.
 const LARGEST_LEVEL: f32 = 15.0 * 1.125;
 
 fn nibbles(entry: &[i8; 8]) -> u32 {
-    let place = |i: usize| 8 * (i % 4) + if i < 4 { 4 } else { 0 };
-    entry.iter().enumerate().map(|(i, value)| ((8 + 4 * value) as u32) << place(i)).sum()
+    let shift = |i: usize| 8 * (i % 4) + if i < 4 { 4 } else { 0 };
+    entry.iter().enumerate().map(|(i, value)| ((8 + 4 * value) as u32) << shift(i)).sum()
 }

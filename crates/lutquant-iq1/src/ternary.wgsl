@@ -1,5 +1,7 @@
 // A table entry holds 8 + 4 * value for eight ternary values: the first four in its high nibbles, the rest in its low.
 
+// slot table (common/table): look_up
+
 // What a decoded integer is worth.
 const TERNARY_UNIT = 1.0 / 64.0;
 

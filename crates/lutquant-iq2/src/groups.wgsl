@@ -1,5 +1,9 @@
 // What the IQ2 formats have in common. A table entry is eight magnitudes, a byte each.
 
+// import lutquant-block/decoder: index_of
+// import lutquant-block/signs: with_signs
+// slot table (common/table): look_up
+
 // Four groups, from their `width`-bit indices and the chunk's sign word.
 fn signed_groups(indices: u32, spill: u32, width: u32, signs: u32) -> array<u32, 8> {
     var quads: array<u32, 8>;

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{field, into_share, join_indices};
 use lutquant_block::decoder::{Decoder, Repack, Table, Values, block_of};
-use lutquant_block::{Block, Half, codebook, signs};
+use lutquant_block::{Block, Half, codebook, signs, wgsl};
 
 static CODEBOOK: [[i8; 8]; 1024] = codebook::parse(include_str!("../codebooks/iq2_s.txt"));
 
@@ -9,15 +9,15 @@ static CODEBOOK: [[i8; 8]; 1024] = codebook::parse(include_str!("../codebooks/iq
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq2S {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The low byte of each group's codebook index.
+    /// The start of ggml's `qs`. The low byte of each group's codebook index.
     pub index_lows: [u8; 32],
-    /// A bit for each weight.
+    /// The rest of ggml's `qs`. A bit for each weight.
     pub signs: [u8; 32],
-    /// The top 2 bits of each index.
+    /// ggml's `qh`. The top 2 bits of each index.
     pub index_highs: [u8; 8],
-    /// A nibble for each 16 weights.
+    /// ggml's `scales`. A nibble for each 16 weights.
     pub sub_scales: [u8; 8],
 }
 
@@ -45,7 +45,7 @@ impl Repack for Iq2S {
         spans: &[1, 1, 2, 8],
         values: Values::TWO_SCALES,
         table: Some(Table { entries: 1024, entry_words: 2, words: || codebook::packed(&CODEBOOK) }),
-        sources: &[signs::SOURCE, crate::GROUPS_SOURCE, include_str!("iq2_s.wgsl")],
+        sources: &[wgsl!("iq2_s"), wgsl!("groups")],
     };
     type Words = [u32; 4];
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, field, into_share, join_indices, u16_at};
 use lutquant_block::decoder::{Decoder, Repack, Table, Values, block_of};
-use lutquant_block::{Block, Half, codebook, signs};
+use lutquant_block::{Block, Half, codebook, signs, wgsl};
 
 static CODEBOOK: [[i8; 8]; 512] = codebook::parse(include_str!("../codebooks/iq2_xs.txt"));
 
@@ -9,11 +9,11 @@ static CODEBOOK: [[i8; 8]; 512] = codebook::parse(include_str!("../codebooks/iq2
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq2Xs {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// A `u16` for each group: a 9-bit codebook index, then 7 signs.
+    /// ggml's `qs`. A `u16` for each group: a 9-bit codebook index, then 7 signs.
     pub groups: [u8; 64],
-    /// A nibble for each 16 weights.
+    /// ggml's `scales`. A nibble for each 16 weights.
     pub sub_scales: [u8; 8],
 }
 
@@ -36,7 +36,7 @@ impl Repack for Iq2Xs {
         spans: &[1, 1, 4, 8],
         values: Values::TWO_SCALES,
         table: Some(Table { entries: 512, entry_words: 2, words: || codebook::packed(&CODEBOOK) }),
-        sources: &[signs::SOURCE, crate::GROUPS_SOURCE, include_str!("iq2_xs.wgsl")],
+        sources: &[wgsl!("iq2_xs"), wgsl!("groups")],
     };
     type Words = [u32; 4];
 
@@ -45,7 +45,7 @@ impl Repack for Iq2Xs {
         let (block, s) = block_of(row, chunk);
         let group_at = |group: usize| u16_at(&block.groups, 4 * s + group);
         let (indices, spill) = join_indices(9, |group| bits(group_at(group), 0, 9));
-        let signs = signs::transposed_with_passenger(|group| bits(group_at(group), 9, 7), spill);
+        let signs = signs::transposed_with_extra(|group| bits(group_at(group), 9, 7), spill);
         [indices, signs, into_share(block.sub_scales[s].into(), chunk, 4), block.scale.to_f32().to_bits()]
     }
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, u32_at};
 use lutquant_block::decoder::{Decoder, Repack, Table, Values, block_of};
-use lutquant_block::{Block, Half, codebook, signs};
+use lutquant_block::{Block, Half, codebook, signs, wgsl};
 
 static CODEBOOK: [[i8; 8]; 256] = codebook::parse(include_str!("../codebooks/iq2_xxs.txt"));
 
@@ -9,9 +9,10 @@ static CODEBOOK: [[i8; 8]; 256] = codebook::parse(include_str!("../codebooks/iq2
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq2Xxs {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// For each 32 weights: four codebook indices, then a `u32` of four times 7 signs and a 4-bit sub-scale.
+    /// ggml's `qs`. For each 32 weights: four codebook indices, then a `u32` of four times 7 signs and a 4-bit sub-
+    /// scale.
     pub chunks: [[u8; 8]; 8],
 }
 
@@ -39,7 +40,7 @@ impl Repack for Iq2Xxs {
         spans: &[1, 1, 8],
         values: Values::ONE_SCALE,
         table: Some(Table { entries: 256, entry_words: 2, words: || codebook::packed(&CODEBOOK) }),
-        sources: &[signs::SOURCE, crate::GROUPS_SOURCE, include_str!("iq2_xxs.wgsl")],
+        sources: &[wgsl!("iq2_xxs"), wgsl!("groups")],
     };
     type Words = [u32; 3];
 
@@ -47,7 +48,7 @@ impl Repack for Iq2Xxs {
     fn repack(row: &[Self], chunk: usize) -> Self::Words {
         let (block, s) = block_of(row, chunk);
         let details = u32_at(&block.chunks[s], 1);
-        let signs = signs::transposed_with_passenger(|group| bits(details, 7 * group, 7), bits(details, 28, 4));
+        let signs = signs::transposed_with_extra(|group| bits(details, 7 * group, 7), bits(details, 28, 4));
         [u32_at(&block.chunks[s], 0), signs, block.scale.to_f32().to_bits()]
     }
 

@@ -14,8 +14,6 @@ pub use iq2_xxs::Iq2Xxs;
 use lutquant_block::Half;
 use lutquant_block::bits::sign;
 
-const GROUPS_SOURCE: &str = include_str!("groups.wgsl");
-
 /// The formula that the three formats have in common.
 #[inline]
 fn weight(scale: Half, sub_scale: u32, magnitude: i8, sign_bit: u32) -> f32 {

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{field, into_share, join_indices, sign};
 use lutquant_block::decoder::{Decoder, Repack, Table, Values, block_of};
-use lutquant_block::{Block, Half, codebook, signs};
+use lutquant_block::{Block, Half, codebook, signs, wgsl};
 
 static CODEBOOK: [[i8; 4]; 512] = codebook::parse(include_str!("../codebooks/iq3_s.txt"));
 
@@ -9,15 +9,15 @@ static CODEBOOK: [[i8; 4]; 512] = codebook::parse(include_str!("../codebooks/iq3
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq3S {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The low byte of the codebook index of each 4 weights.
+    /// ggml's `qs`. The low byte of the codebook index of each 4 weights.
     pub index_lows: [u8; 64],
-    /// The top bit of each index.
+    /// ggml's `qh`. The top bit of each index.
     pub index_highs: [u8; 8],
-    /// A bit for each weight.
+    /// ggml's `signs`. A bit for each weight.
     pub signs: [u8; 32],
-    /// A nibble for each 32 weights.
+    /// ggml's `scales`. A nibble for each 32 weights.
     pub sub_scales: [u8; 4],
 }
 
@@ -45,7 +45,7 @@ impl Repack for Iq3S {
         spans: &[1, 1, 1, 4, 4],
         values: Values::ONE_SCALE,
         table: Some(Table { entries: 512, entry_words: 1, words: eightfold_magnitudes }),
-        sources: &[include_str!("iq3_s.wgsl")],
+        sources: &[wgsl!("iq3_s")],
     };
     type Words = [u32; 5];
 

@@ -1,5 +1,10 @@
 // IQ3_S. Words 0 and 1: four 9-bit indices each. Word 2: signs. Word 3, a byte each: the last 4 bits of words 0 and 1.
 // Word 4: the block's f16 scale, under four sub-scales.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, bits, index_of, low_half, share_of
+// slot table (common/table): look_up
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     let spills = share_of(words[3], chunk, 4u);
     var quads: array<u32, 8>;

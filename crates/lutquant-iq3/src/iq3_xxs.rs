@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, sign, u32_at};
 use lutquant_block::decoder::{Decoder, Repack, Table, Values, block_of};
-use lutquant_block::{Block, Half, codebook, signs};
+use lutquant_block::{Block, Half, codebook, signs, wgsl};
 
 static CODEBOOK: [[i8; 4]; 256] = codebook::parse(include_str!("../codebooks/iq3_xxs.txt"));
 
@@ -9,11 +9,11 @@ static CODEBOOK: [[i8; 4]; 256] = codebook::parse(include_str!("../codebooks/iq3
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq3Xxs {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// A codebook index for each 4 weights.
+    /// The start of ggml's `qs`. A codebook index for each 4 weights.
     pub indices: [u8; 64],
-    /// A `u32` for each 32 weights: four times 7 signs, then a 4-bit sub-scale.
+    /// The rest of ggml's `qs`. A `u32` for each 32 weights: four times 7 signs, then a 4-bit sub-scale.
     pub details: [u8; 32],
 }
 
@@ -36,7 +36,7 @@ impl Repack for Iq3Xxs {
         spans: &[1, 1, 1, 8],
         values: Values::ONE_SCALE,
         table: Some(Table { entries: 256, entry_words: 1, words: || codebook::packed(&CODEBOOK) }),
-        sources: &[signs::SOURCE, include_str!("iq3_xxs.wgsl")],
+        sources: &[wgsl!("iq3_xxs")],
     };
     type Words = [u32; 4];
 
@@ -44,7 +44,7 @@ impl Repack for Iq3Xxs {
     fn repack(row: &[Self], chunk: usize) -> Self::Words {
         let (block, s) = block_of(row, chunk);
         let details = u32_at(&block.details, s);
-        let signs = signs::transposed_with_passenger(|group| bits(details, 7 * group, 7), bits(details, 28, 4));
+        let signs = signs::transposed_with_extra(|group| bits(details, 7 * group, 7), bits(details, 28, 4));
         [u32_at(&block.indices, 2 * s), u32_at(&block.indices, 2 * s + 1), signs, block.scale.to_f32().to_bits()]
     }
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{into_share, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, Values};
-use lutquant_block::{Block, Half, nibbles};
+use lutquant_block::{Block, Half, nibbles, wgsl};
 
 use crate::{LEVELS, TABLE};
 
@@ -9,9 +9,9 @@ use crate::{LEVELS, TABLE};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq4Nl {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
     pub codes: [u8; 16],
 }
 
@@ -27,12 +27,8 @@ impl Block for Iq4Nl {
 }
 
 impl Repack for Iq4Nl {
-    const DECODER: Decoder = Decoder {
-        spans: &[1, 1, 1, 1, 2],
-        values: Values::ONE_SCALE,
-        table: Some(TABLE),
-        sources: &[nibbles::SOURCE, include_str!("iq4_nl.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1, 1, 1, 1, 2], values: Values::ONE_SCALE, table: Some(TABLE), sources: &[wgsl!("iq4_nl")] };
     type Words = [u32; 5];
 
     #[inline]

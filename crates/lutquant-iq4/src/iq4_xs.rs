@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{field, split_nibble, u16_at, u32_at};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half, nibbles};
+use lutquant_block::{Block, Half, nibbles, wgsl};
 
 use crate::{LEVELS, TABLE};
 
@@ -9,13 +9,14 @@ use crate::{LEVELS, TABLE};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Iq4Xs {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The top 2 bits of the sub-scale of each 32 weights, which is stored plus 32.
+    /// ggml's `scales_h`. The top 2 bits of the sub-scale of each 32 weights, which is stored plus 32.
     pub sub_scale_highs: [u8; 2],
-    /// The low nibble of each sub-scale.
+    /// ggml's `scales_l`. The low nibble of each sub-scale.
     pub sub_scale_lows: [u8; 4],
-    /// For each 32 weights: the codes of the first 16 in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. For each 32 weights: the codes of the first 16 in the low nibbles, and of the rest in the high
+    /// nibbles.
     pub codes: [[u8; 16]; 8],
 }
 
@@ -37,7 +38,7 @@ impl Repack for Iq4Xs {
         spans: &[1, 1, 1, 1, 8, 8],
         values: Values::ONE_SCALE,
         table: Some(TABLE),
-        sources: &[nibbles::SOURCE, include_str!("iq4_xs.wgsl")],
+        sources: &[wgsl!("iq4_xs")],
     };
     type Words = [u32; 6];
 

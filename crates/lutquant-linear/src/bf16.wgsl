@@ -1,4 +1,8 @@
 // BF16. Words 0 to 15: two weights each.
+
+// import lutquant-block/chunk_floats: Chunk
+// import lutquant-block/decoder: Words
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     var quads: array<vec4<f32>, 8>;
     for (var quad = 0u; quad < 8u; quad++) { // unroll

@@ -1,3 +1,5 @@
+// import lutquant-block/decoder: Words
+
 // Unsigned five-bit codes. Words 0 to 4 hold quads 0 to 4, and pieces of the other three in the 3 bits above each code.
 fn five_bit_codes(words: Words) -> array<u32, 8> {
     var quads: array<u32, 8>;

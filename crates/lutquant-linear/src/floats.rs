@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::u32_at;
 use lutquant_block::decoder::{CHUNK, Decoder, Repack, Values};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, Wgsl, wgsl};
 
 /// An F16 weight: an IEEE binary16 number.
 #[repr(transparent)]
@@ -32,7 +32,7 @@ impl Block for F16 {
 }
 
 impl Repack for F16 {
-    const DECODER: Decoder = decoder(&[1; 16], &[include_str!("f16.wgsl")]);
+    const DECODER: Decoder = decoder(&[1; 16], &[wgsl!("f16")]);
     type Words = [u32; 16];
 
     #[inline]
@@ -64,7 +64,7 @@ impl Block for Bf16 {
 }
 
 impl Repack for Bf16 {
-    const DECODER: Decoder = decoder(&[1; 16], &[include_str!("bf16.wgsl")]);
+    const DECODER: Decoder = decoder(&[1; 16], &[wgsl!("bf16")]);
     type Words = [u32; 16];
 
     #[inline]
@@ -95,7 +95,7 @@ impl Block for F32 {
 }
 
 impl Repack for F32 {
-    const DECODER: Decoder = decoder(&[1; 32], &[include_str!("f32.wgsl")]);
+    const DECODER: Decoder = decoder(&[1; 32], &[wgsl!("f32")]);
     type Words = [u32; 32];
 
     #[inline]
@@ -113,7 +113,7 @@ impl Repack for F32 {
     }
 }
 
-const fn decoder(spans: &'static [u32], sources: &'static [&'static str]) -> Decoder {
+const fn decoder(spans: &'static [u32], sources: &'static [Wgsl]) -> Decoder {
     Decoder { spans, values: Values::Floats, table: None, sources }
 }
 

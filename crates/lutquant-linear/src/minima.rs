@@ -2,9 +2,6 @@
 
 use lutquant_block::bits::{bits, into_share};
 
-/// The WGSL that applies what [`repack`] writes.
-pub const SOURCE: &str = include_str!("minima.wgsl");
-
 pub const LARGEST: f32 = 63.0;
 
 /// The sub-scale and minimum of chunk `s`. The first four of each fill the low 6 bits of bytes 0 to 7.
@@ -19,7 +16,7 @@ pub fn sub_scale_and_minimum(packed: &[u8; 12], s: usize) -> (u32, u32) {
     }
 }
 
-/// Chunk `s`'s half of a word: a byte for its sub-scale, and one for its minimum.
+/// Chunk `s`'s half of a word: a byte for its sub-scale, and one for its minimum. minima.wgsl reads it.
 #[inline]
 pub fn repack(packed: &[u8; 12], s: usize) -> u32 {
     let (sub_scale, minimum) = sub_scale_and_minimum(packed, s);

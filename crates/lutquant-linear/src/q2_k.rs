@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, into_share, u16_at};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 use crate::quads;
 use crate::unsigned::half_pair;
@@ -10,13 +10,14 @@ use crate::unsigned::half_pair;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q2K {
-    /// A byte for each 16 weights: a sub-scale in the low nibble, and a minimum in the high one.
+    /// ggml's `scales`. A byte for each 16 weights: a sub-scale in the low nibble, and a minimum in the high one.
     pub details: [u8; 16],
-    /// For each 128 weights, 32 bytes: the first 32 codes in their lowest 2 bits, the next 32 above those, and so on.
+    /// ggml's `qs`. For each 128 weights, 32 bytes: the first 32 codes in their lowest 2 bits, the next 32 above those,
+    /// and so on.
     pub codes: [[u8; 32]; 2],
-    /// The factor on the sub-scales.
+    /// ggml's `d`. The factor on the sub-scales.
     pub scale: Half,
-    /// The factor on the minima, which are subtracted.
+    /// ggml's `dmin`. The factor on the minima, which are subtracted.
     pub minimum_scale: Half,
 }
 
@@ -38,7 +39,7 @@ impl Repack for Q2K {
         spans: &[1, 1, 2, 8],
         values: Values::Integers { scale_per_half: true, offsets: true, gain: false },
         table: None,
-        sources: &[include_str!("q2_k.wgsl")],
+        sources: &[wgsl!("q2_k")],
     };
     type Words = [u32; 4];
 

@@ -1,5 +1,9 @@
 // Q2_K. Words 0 and 1: the even and the odd quads, 2 bits of each byte for each.
 // Word 2, half each: a 4-bit sub-scale and minimum for each 16 weights. Word 3: an f16 factor for each of those kinds.
+
+// import lutquant-block/chunk_integers: Chunk
+// import lutquant-block/decoder: Words, bits, share_of
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     var quads: array<u32, 8>;
     for (var quad = 0u; quad < 8u; quad++) { // unroll

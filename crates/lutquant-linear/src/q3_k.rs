@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 use crate::quads;
 
@@ -9,15 +9,19 @@ use crate::quads;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q3K {
-    /// The top bit of each code, which is stored plus 4: the first 32 in bit 0 of these bytes, and so on.
+    /// ggml's `hmask`. The top bit of each code, which is stored plus 4: the first 32 in bit 0 of these bytes, and so
+    /// on.
     pub code_highs: [u8; 32],
-    /// For each 128 weights, 32 bytes: the low 2 bits of the first 32 codes, those of the next 32 above, and so on.
+    /// ggml's `qs`. For each 128 weights, 32 bytes: the low 2 bits of the first 32 codes, those of the next 32 above,
+    /// and so on.
     pub code_lows: [[u8; 32]; 2],
-    /// The low nibble of the sub-scale of each 16 weights, which is stored plus 32: the first 8 in the low nibbles.
+    /// The start of ggml's `scales`. The low nibble of the sub-scale of each 16 weights, which is stored plus 32: the
+    /// first 8 in the low nibbles.
     pub sub_scale_lows: [u8; 8],
-    /// The top 2 bits of the first four sub-scales, those of the next four above, and so on.
+    /// The rest of ggml's `scales`. The top 2 bits of the first four sub-scales, those of the next four above, and so
+    /// on.
     pub sub_scale_highs: [u8; 4],
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
 }
 
@@ -42,12 +46,8 @@ impl Block for Q3K {
 }
 
 impl Repack for Q3K {
-    const DECODER: Decoder = Decoder {
-        spans: &[1, 1, 1, 4, 4],
-        values: Values::TWO_SCALES,
-        table: None,
-        sources: &[include_str!("q3_k.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1, 1, 1, 4, 4], values: Values::TWO_SCALES, table: None, sources: &[wgsl!("q3_k")] };
     type Words = [u32; 5];
 
     #[inline]

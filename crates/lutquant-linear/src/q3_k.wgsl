@@ -1,5 +1,9 @@
 // Q3_K. Words 0 to 2: in each byte, a signed code of quads 0 to 2, one of quads 3 to 5, and 2 bits of quads 6 and 7.
 // Words 3 and 4: the signed 6-bit sub-scales of four chunks' first and last halves, over a byte of the f16 scale each.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, low_half
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 32 times too large.
     var quads: array<u32, 8>;

@@ -1,15 +1,15 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{into_share, split_nibble, u32_at};
 use lutquant_block::decoder::{Decoder, Repack, Values};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 /// A Q4_0 block: 32 weights in 18 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q4_0 {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// Codes, stored plus 8: the first 16 in the low nibbles, and the rest in the high nibbles.
+    /// ggml's `qs`. Codes, stored plus 8: the first 16 in the low nibbles, and the rest in the high nibbles.
     pub codes: [u8; 16],
 }
 
@@ -25,12 +25,8 @@ impl Block for Q4_0 {
 }
 
 impl Repack for Q4_0 {
-    const DECODER: Decoder = Decoder {
-        spans: &[1, 1, 1, 1, 2],
-        values: Values::ONE_SCALE,
-        table: None,
-        sources: &[include_str!("q4_0.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1, 1, 1, 1, 2], values: Values::ONE_SCALE, table: None, sources: &[wgsl!("q4_0")] };
     type Words = [u32; 5];
 
     #[inline]

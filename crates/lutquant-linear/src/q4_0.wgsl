@@ -1,5 +1,9 @@
 // Q4_0. Words 0 to 3: signed codes, quads 0 to 3 in the low nibbles and 4 to 7 in the high ones.
 // Word 4, half each: the f16 scale.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, low_half, share_of
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 16 times too large.
     var quads: array<u32, 8>;

@@ -1,19 +1,19 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{split_nibble, u32_at};
 use lutquant_block::decoder::{Decoder, Repack};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
-use crate::unsigned::{FOUR_BIT_SOURCE, ONE_OFFSET, half_pair};
+use crate::unsigned::{ONE_OFFSET, half_pair};
 
 /// A Q4_1 block: 32 weights in 20 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q4_1 {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The weight that code 0 stands for.
+    /// ggml's `m`. The weight that code 0 stands for.
     pub offset: Half,
-    /// The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. The codes of the first 16 weights in the low nibbles, and of the rest in the high nibbles.
     pub codes: [u8; 16],
 }
 
@@ -29,12 +29,8 @@ impl Block for Q4_1 {
 }
 
 impl Repack for Q4_1 {
-    const DECODER: Decoder = Decoder {
-        spans: &[1; 5],
-        values: ONE_OFFSET,
-        table: None,
-        sources: &[FOUR_BIT_SOURCE, include_str!("q4_1.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1; 5], values: ONE_OFFSET, table: None, sources: &[wgsl!("q4_1"), wgsl!("four_bits")] };
     type Words = [u32; 5];
 
     #[inline]

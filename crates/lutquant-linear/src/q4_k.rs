@@ -1,22 +1,23 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::split_nibble;
 use lutquant_block::decoder::{Decoder, Repack, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
-use crate::unsigned::{FOUR_BIT_SOURCE, ONE_OFFSET, four_bit_words, half_pair};
+use crate::unsigned::{ONE_OFFSET, four_bit_words, half_pair};
 use crate::{minima, quads};
 
 /// A Q4_K block: 256 weights in 144 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q4K {
-    /// The factor on the sub-scales.
+    /// ggml's `d`. The factor on the sub-scales.
     pub scale: Half,
-    /// The factor on the minima, which are subtracted.
+    /// ggml's `dmin`. The factor on the minima, which are subtracted.
     pub minimum_scale: Half,
-    /// A 6-bit sub-scale and a 6-bit minimum for each 32 weights.
+    /// ggml's `scales`. A 6-bit sub-scale and a 6-bit minimum for each 32 weights.
     pub details: [u8; 12],
-    /// For each 64 weights: the codes of the first 32 in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. For each 64 weights: the codes of the first 32 in the low nibbles, and of the rest in the high
+    /// nibbles.
     pub codes: [[u8; 32]; 4],
 }
 
@@ -38,7 +39,7 @@ impl Repack for Q4K {
         spans: &[1, 1, 1, 1, 2, 8],
         values: ONE_OFFSET,
         table: None,
-        sources: &[FOUR_BIT_SOURCE, minima::SOURCE, include_str!("q4_k.wgsl")],
+        sources: &[wgsl!("q4_k"), wgsl!("four_bits"), wgsl!("minima")],
     };
     type Words = [u32; 6];
 

@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{field, into_share, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, Values};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 use crate::quads;
 
@@ -9,11 +9,11 @@ use crate::quads;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q5_0 {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The top bit of each code, which is stored plus 16.
+    /// ggml's `qh`. The top bit of each code, which is stored plus 16.
     pub code_highs: [u8; 4],
-    /// The other bits of the first 16 codes in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. The other bits of the first 16 codes in the low nibbles, and of the rest in the high nibbles.
     pub code_lows: [u8; 16],
 }
 
@@ -30,12 +30,8 @@ impl Block for Q5_0 {
 }
 
 impl Repack for Q5_0 {
-    const DECODER: Decoder = Decoder {
-        spans: &[1, 1, 1, 1, 1, 2],
-        values: Values::ONE_SCALE,
-        table: None,
-        sources: &[include_str!("q5_0.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1, 1, 1, 1, 1, 2], values: Values::ONE_SCALE, table: None, sources: &[wgsl!("q5_0")] };
     type Words = [u32; 6];
 
     #[inline]

@@ -1,5 +1,9 @@
 // Q5_0. Words 0 to 4: the signed codes of quads 0 to 4, and pieces of the other three in the 3 bits below each code.
 // Word 5, half each: the f16 scale.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, low_half, share_of
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 8 times too large.
     var quads: array<u32, 8>;

@@ -1,22 +1,22 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{field, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 use crate::quads;
-use crate::unsigned::{FIVE_BIT_SOURCE, ONE_OFFSET, five_bit_words, half_pair};
+use crate::unsigned::{ONE_OFFSET, five_bit_words, half_pair};
 
 /// A Q5_1 block: 32 weights in 24 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q5_1 {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// The weight that code 0 stands for.
+    /// ggml's `m`. The weight that code 0 stands for.
     pub offset: Half,
-    /// The top bit of each code.
+    /// ggml's `qh`. The top bit of each code.
     pub code_highs: [u8; 4],
-    /// The other bits of the first 16 codes in the low nibbles, and of the rest in the high nibbles.
+    /// ggml's `qs`. The other bits of the first 16 codes in the low nibbles, and of the rest in the high nibbles.
     pub code_lows: [u8; 16],
 }
 
@@ -33,12 +33,8 @@ impl Block for Q5_1 {
 }
 
 impl Repack for Q5_1 {
-    const DECODER: Decoder = Decoder {
-        spans: &[1; 6],
-        values: ONE_OFFSET,
-        table: None,
-        sources: &[FIVE_BIT_SOURCE, include_str!("q5_1.wgsl")],
-    };
+    const DECODER: Decoder =
+        Decoder { spans: &[1; 6], values: ONE_OFFSET, table: None, sources: &[wgsl!("q5_1"), wgsl!("five_bits")] };
     type Words = [u32; 6];
 
     #[inline]

@@ -1,24 +1,25 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, split_nibble};
 use lutquant_block::decoder::{Decoder, Repack, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
-use crate::unsigned::{FIVE_BIT_SOURCE, ONE_OFFSET, five_bit_words, half_pair};
+use crate::unsigned::{ONE_OFFSET, five_bit_words, half_pair};
 use crate::{minima, quads};
 
 /// A Q5_K block: 256 weights in 176 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q5K {
-    /// The factor on the sub-scales.
+    /// ggml's `d`. The factor on the sub-scales.
     pub scale: Half,
-    /// The factor on the minima, which are subtracted.
+    /// ggml's `dmin`. The factor on the minima, which are subtracted.
     pub minimum_scale: Half,
-    /// A 6-bit sub-scale and a 6-bit minimum for each 32 weights.
+    /// ggml's `scales`. A 6-bit sub-scale and a 6-bit minimum for each 32 weights.
     pub details: [u8; 12],
-    /// The top bit of each code: the first 32 in bit 0 of these bytes, and so on.
+    /// ggml's `qh`. The top bit of each code: the first 32 in bit 0 of these bytes, and so on.
     pub code_highs: [u8; 32],
-    /// For each 64 weights: the other bits of the first 32 codes in the low nibbles, and of the rest in the high ones.
+    /// ggml's `qs`. For each 64 weights: the other bits of the first 32 codes in the low nibbles, and of the rest in
+    /// the high ones.
     pub code_lows: [[u8; 32]; 4],
 }
 
@@ -40,7 +41,7 @@ impl Repack for Q5K {
         spans: &[1, 1, 1, 1, 1, 2, 8],
         values: ONE_OFFSET,
         table: None,
-        sources: &[FIVE_BIT_SOURCE, minima::SOURCE, include_str!("q5_k.wgsl")],
+        sources: &[wgsl!("q5_k"), wgsl!("five_bits"), wgsl!("minima")],
     };
     type Words = [u32; 7];
 

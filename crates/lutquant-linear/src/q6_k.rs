@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{bits, into_share, u16_at};
 use lutquant_block::decoder::{Decoder, Repack, Values, block_of};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 use crate::quads;
 
@@ -9,14 +9,15 @@ use crate::quads;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q6K {
-    /// For each 128 weights, 64 bytes: the low 4 bits of the first 64 codes in the low nibbles, the rest in the high.
+    /// ggml's `ql`. For each 128 weights, 64 bytes: the low 4 bits of the first 64 codes in the low nibbles, the rest
+    /// in the high.
     pub code_lows: [[[u8; 32]; 2]; 2],
-    /// For each 128 weights, 32 bytes: the top 2 bits of the first 32 codes, those of the next 32 above, and so on.
-    /// Codes are stored plus 32.
+    /// ggml's `qh`. For each 128 weights, 32 bytes: the top 2 bits of the first 32 codes, those of the next 32 above,
+    /// and so on. Codes are stored plus 32.
     pub code_highs: [[u8; 32]; 2],
-    /// A sub-scale for each 16 weights.
+    /// ggml's `scales`. A sub-scale for each 16 weights.
     pub sub_scales: [i8; 16],
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
 }
 
@@ -38,7 +39,7 @@ impl Repack for Q6K {
         spans: &[1, 1, 1, 1, 1, 1, 2, 8],
         values: Values::TWO_SCALES,
         table: None,
-        sources: &[include_str!("q6_k.wgsl")],
+        sources: &[wgsl!("q6_k")],
     };
     type Words = [u32; 8];
 

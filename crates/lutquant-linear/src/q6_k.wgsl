@@ -1,5 +1,9 @@
 // Q6_K. Words 0 to 5: the signed codes of quads 0 to 5, and thirds of quads 6 and 7 in the 2 bits below each code.
 // Word 6, half each: two int8 sub-scales. Word 7: a quarter of the block's scale.
+
+// import lutquant-block/chunk_integers: Chunk, scaled
+// import lutquant-block/decoder: Words, share_of
+
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 4 times too large.
     var quads: array<u32, 8>;

@@ -1,15 +1,15 @@
 use bytemuck::{Pod, Zeroable};
 use lutquant_block::bits::{into_share, u32_at};
 use lutquant_block::decoder::{Decoder, Repack, Values};
-use lutquant_block::{Block, Half};
+use lutquant_block::{Block, Half, wgsl};
 
 /// A Q8_0 block: 32 weights in 34 bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Q8_0 {
-    /// The block's scale.
+    /// ggml's `d`. The block's scale.
     pub scale: Half,
-    /// A code for each weight.
+    /// ggml's `qs`. A code for each weight.
     pub codes: [i8; 32],
 }
 
@@ -29,7 +29,7 @@ impl Repack for Q8_0 {
         spans: &[1, 1, 1, 1, 1, 1, 1, 1, 2],
         values: Values::ONE_SCALE,
         table: None,
-        sources: &[include_str!("q8_0.wgsl")],
+        sources: &[wgsl!("q8_0")],
     };
     type Words = [u32; 9];
 

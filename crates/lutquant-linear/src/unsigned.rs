@@ -9,12 +9,7 @@ use crate::quads::Quads;
 
 pub const ONE_OFFSET: Values = Values::Integers { scale_per_half: false, offsets: true, gain: false };
 
-/// The WGSL that reads four words in split order, as [`four_bit_words`] gives them.
-pub const FOUR_BIT_SOURCE: &str = include_str!("four_bits.wgsl");
-
-/// The WGSL that reads [`five_bit_words`].
-pub const FIVE_BIT_SOURCE: &str = include_str!("five_bits.wgsl");
-
+/// What four_bits.wgsl reads.
 #[inline]
 pub fn four_bit_words(quads: Quads) -> [u32; 4] {
     from_fn(|word| quads[word] | quads[word + 4] << 4)

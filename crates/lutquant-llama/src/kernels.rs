@@ -1,15 +1,33 @@
-//! The app's own shaders. Each is a file under `wgsl/`, after the model's sizes and `common.wgsl`.
+//! The app's own shaders. Each kernel is a file under `wgsl/`, whose parameters are the model's sizes.
 
 use std::thread;
 
 use anyhow::{Result, anyhow};
 use lutquant::wgpu::{self, Buffer, ComputePipeline, Device};
+use lutquant_shaders::{Compiler, Shader, Wgsl, uniform, wgsl};
 
 use crate::Config;
 
 /// The query rows that one thread of `attend_many.wgsl` computes, and about how many threads a workgroup has.
 const ROWS_PER_THREAD: usize = 4;
 const ATTENTION_THREADS: usize = 128;
+
+const FILES: &[Wgsl] = &[
+    wgsl!("wgsl/common"),
+    wgsl!("wgsl/attention"),
+    wgsl!("wgsl/rms_norm"),
+    wgsl!("wgsl/attend_one"),
+    wgsl!("wgsl/rotate_and_cache"),
+    wgsl!("wgsl/attend_many"),
+    wgsl!("wgsl/arg_max"),
+];
+
+uniform! {
+    pub struct Batch {
+        position: u32,
+        count: u32,
+    }
+}
 
 pub struct Kernels {
     pub rms_norm: ComputePipeline,
@@ -29,27 +47,9 @@ pub struct Dispatch {
 
 impl Kernels {
     pub fn compile(device: &Device, config: &Config, context: usize) -> Result<Self> {
-        let sizes = [
-            ("WIDTH", config.width),
-            ("HEADS", config.heads),
-            ("KV_HEADS", config.kv_heads),
-            ("HEAD_SIZE", config.head_size),
-            ("VOCABULARY", config.vocabulary),
-            ("CAPACITY", capacity(config, context)),
-            ("ROW_GROUPS", row_groups(config)),
-            ("PART", part(config, device.limits().max_compute_workgroup_storage_size as usize)),
-        ];
-        let sizes = sizes.map(|(name, size)| format!("const {name} = {size}u;\n")).concat();
-        let header = format!("{sizes}const EPSILON = {:e}f;\n{}", config.epsilon, include_str!("wgsl/common.wgsl"));
-        let files = [
-            include_str!("wgsl/rms_norm.wgsl"),
-            include_str!("wgsl/attend_one.wgsl"),
-            include_str!("wgsl/rotate_and_cache.wgsl"),
-            include_str!("wgsl/attend_many.wgsl"),
-            include_str!("wgsl/arg_max.wgsl"),
-        ];
+        let shaders = shaders(config, context, device.limits().max_compute_workgroup_storage_size as usize);
         let [rms_norm, attend_one, rotate_and_cache, attend_many, arg_max] = thread::scope(|scope| {
-            let compiling = files.map(|file| scope.spawn(|| compile(device, header.clone() + file)));
+            let compiling = shaders.each_ref().map(|shader| scope.spawn(|| compile(device, shader)));
             compiling.map(|thread| thread.join().unwrap_or_else(|_| Err(anyhow!("the shader compiler panicked"))))
         });
         Ok(Self {
@@ -62,13 +62,41 @@ impl Kernels {
     }
 }
 
-fn compile(device: &Device, source: String) -> Result<ComputePipeline> {
-    let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+/// In the order of the fields of [`Kernels`].
+fn shaders(config: &Config, context: usize, workgroup_bytes: usize) -> [Shader; 5] {
+    let attention = |kernel| {
+        Shader::new::<Batch>(kernel)
+            .param("HEADS", config.heads as u32)
+            .param("KV_HEADS", config.kv_heads as u32)
+            .param("HEAD_SIZE", config.head_size as u32)
+            .param("CAPACITY", capacity(config, context) as u32)
+    };
+    let shaders = [
+        Shader::new::<u32>("lutquant-llama/wgsl/rms_norm")
+            .param("WIDTH", config.width as u32)
+            .param("EPSILON", config.epsilon),
+        attention("lutquant-llama/wgsl/attend_one"),
+        attention("lutquant-llama/wgsl/rotate_and_cache"),
+        attention("lutquant-llama/wgsl/attend_many")
+            .param("ROW_GROUPS", row_groups(config) as u32)
+            .param("STAGED_OCTETS", staged_octets(config, workgroup_bytes) as u32),
+        Shader::new::<Batch>("lutquant-llama/wgsl/arg_max").param("VOCABULARY", config.vocabulary as u32),
+    ];
+    shaders.map(|shader| shader.files(FILES))
+}
+
+fn compile(device: &Device, shader: &Shader) -> Result<ComputePipeline> {
+    let source = shader.compose(Compiler::Naga).map_err(anyhow::Error::msg)?;
+    let descriptor =
+        wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl((&source.text).into()) };
     // Loop guards would stop drivers from unrolling, and from keeping small arrays in registers.
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-    checked(device, "compiling a shader", || {
+    let mut fault = None;
+    let compiled = checked(device, &format!("compiling {}.wgsl", shader.kernel), || {
         // SAFETY: every loop counts up by a positive step, to a constant or to a position within the context.
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+        let first = pollster::block_on(module.get_compilation_info()).messages.into_iter().next();
+        fault = first.map(|first| source.explain(&first.message, first.location.map(|at| at.line_number)));
         device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
@@ -80,7 +108,8 @@ fn compile(device: &Device, source: String) -> Result<ComputePipeline> {
             },
             cache: None,
         })
-    })
+    });
+    compiled.map_err(|error| fault.map_or(error, |fault| anyhow!("the GPU failed while compiling {fault}")))
 }
 
 impl Dispatch {
@@ -135,9 +164,33 @@ fn row_groups(config: &Config) -> usize {
 }
 
 /// The most octets of a head that `attend_many.wgsl` can stage at a time.
-fn part(config: &Config, workgroup_bytes: usize) -> usize {
+fn staged_octets(config: &Config, workgroup_bytes: usize) -> usize {
     let (octets, tile) = (config.head_size / 8, config.head_size / 2);
-    let vectors = |part: usize| part * tile + row_groups(config) * (tile.max(8 * part) + 1 + octets);
-    let fits = |&part: &usize| octets.is_multiple_of(part) && 16 * vectors(part) <= workgroup_bytes;
+    let vectors = |staged: usize| staged * tile + row_groups(config) * (tile.max(8 * staged) + 1 + octets);
+    let fits = |&staged: &usize| octets.is_multiple_of(staged) && 16 * vectors(staged) <= workgroup_bytes;
     (1..=octets).rfind(fits).unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kernel_is_what_the_host_takes_it_for() {
+        let config = Config {
+            context: 4096,
+            vocabulary: 1000,
+            layers: 1,
+            width: 512,
+            feed_forward: 1024,
+            heads: 8,
+            kv_heads: 2,
+            head_size: 64,
+            epsilon: 1e-5,
+            frequencies: Vec::new(),
+        };
+        for shader in shaders(&config, config.context, 16 << 10) {
+            lutquant_testkit::shaders::assert_matches_host(&shader);
+        }
+    }
 }

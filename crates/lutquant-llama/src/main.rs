@@ -31,7 +31,7 @@ struct Arguments {
     /// Score only this many chunks of 512 tokens
     #[arg(long, conflicts_with = "prompt", value_parser = clap::value_parser!(u16).range(1..))]
     chunks: Option<u16>,
-    /// How much the products may round
+    /// How much the matmuls may round
     #[arg(long, value_parser = ["fast", "exact"], default_value = "fast")]
     precision: String,
     /// What to ask of the GPU: all that it offers, or WebGPU's defaults

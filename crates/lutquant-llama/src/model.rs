@@ -17,7 +17,7 @@ pub struct Options {
     pub batch: usize,
     /// Whether [`Llama::logits`](crate::Llama::logits) may be asked for a whole batch of them.
     pub all_logits: bool,
-    /// How much the products may round.
+    /// How much the matmuls may round.
     pub precision: Precision,
 }
 
@@ -35,7 +35,7 @@ pub struct Layer<Op = Matmul> {
     pub keys: Buffer,
     pub values: Buffer,
     /// The attention's output, gate with up, and down; then one to three for Q, K and V.
-    pub products: Vec<Op>,
+    pub matmuls: Vec<Op>,
 }
 
 const LAYER_TENSORS: [&str; 9] =
@@ -58,15 +58,15 @@ impl Model {
         let prepare = |builder: ProductBuilder<'static>, columns| {
             builder.tuned_for(&[1, columns]).precision(options.precision).prepare()
         };
-        let builders = uploaded.iter().flat_map(|layer| layer.products.clone());
+        let builders = uploaded.iter().flat_map(|layer| layer.matmuls.clone());
         let output = prepare(gpu.matmul(&output), if options.all_logits { options.batch } else { 1 });
         let mut ops = prepare_all(builders.map(|builder| prepare(builder, options.batch)).chain([output])).await?;
 
         let op_bytes: u64 = ops.iter().map(|op| op.weights().gpu_bytes()).sum();
         let norm_bytes = (2 * config.layers as u64 + 1) * output_norm.size();
         let weight_bytes = op_bytes + norm_bytes + if is_tied { 0 } else { embedding.gpu_bytes() };
-        let layers = uploaded.into_iter().map(|Layer { attention_norm, feed_forward_norm, keys, values, products }| {
-            Layer { attention_norm, feed_forward_norm, keys, values, products: ops.drain(..products.len()).collect() }
+        let layers = uploaded.into_iter().map(|Layer { attention_norm, feed_forward_norm, keys, values, matmuls }| {
+            Layer { attention_norm, feed_forward_norm, keys, values, matmuls: ops.drain(..matmuls.len()).collect() }
         });
         let (layers, output) = (layers.collect(), ops.remove(0));
         Ok(Self { embedding: gpu.get_rows(&embedding).prepare().await?, layers, output_norm, output, weight_bytes })
@@ -87,7 +87,7 @@ impl Layer<ProductBuilder<'static>> {
             formats[0],
             formats[1]
         );
-        let mut products = vec![
+        let mut matmuls = vec![
             gpu.matmul(&gpu.upload(&matrix("attn_output", width, q_size)?).await?).accumulate(true),
             gpu.matmul(&gpu.upload(&Matrix::gate_and_up(&gate, &up)?).await?).gate(Gate::SwiGlu),
             gpu.matmul(&gpu.upload(&matrix("ffn_down", width, feed_forward)?).await?).accumulate(true),
@@ -95,7 +95,7 @@ impl Layer<ProductBuilder<'static>> {
         let qkv =
             [matrix("attn_q", q_size, width)?, matrix("attn_k", kv_size, width)?, matrix("attn_v", kv_size, width)?];
         for same_format in qkv.chunk_by(|a, b| a.info().element_type() == b.info().element_type()) {
-            products.push(gpu.matmul(&gpu.upload(&Matrix::stack(same_format)?).await?));
+            matmuls.push(gpu.matmul(&gpu.upload(&Matrix::stack(same_format)?).await?));
         }
 
         let cache_bytes = kernels::cache_bytes(config, options.context);
@@ -104,7 +104,7 @@ impl Layer<ProductBuilder<'static>> {
             feed_forward_norm: gpu.create_buffer(&vector(file, &name("ffn_norm"), width)?).await?,
             keys: gpu.create_zeroed_buffer(cache_bytes).await?,
             values: gpu.create_zeroed_buffer(cache_bytes).await?,
-            products,
+            matmuls,
         })
     }
 }

@@ -39,7 +39,7 @@ impl Stage {
 
 /// What all layers work in. Each holds a column for every token of a batch, unless it says otherwise.
 pub struct Buffers {
-    /// `Batch` in common.wgsl.
+    /// A [`Batch`](kernels::Batch).
     pub batch: Buffer,
     pub tokens: Buffer,
     pub logits: Buffer,
@@ -94,7 +94,7 @@ impl Binder<'_> {
 
         self.library("embedding", model.embedding.bind(tokens, residual, count)?);
         for (index, layer) in model.layers.iter().enumerate() {
-            let ([output, gate_and_up, down], qkv_ops) = layer.products.split_first_chunk().expect("a whole layer");
+            let ([output, gate_and_up, down], qkv_ops) = layer.matmuls.split_first_chunk().expect("a whole layer");
             norm(&mut self, &first_token, &layer.attention_norm, count);
             self.library("qkv", self.bind_qkv(qkv_ops, count)?);
             let (keys, values) = (&layer.keys, &layer.values);

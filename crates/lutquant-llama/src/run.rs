@@ -10,7 +10,7 @@ use lutquant::files::Model as File;
 use lutquant::{Context, wgpu};
 use pollster::block_on;
 
-use crate::kernels::{Kernels, checked};
+use crate::kernels::{Batch, Kernels, checked};
 use crate::model::Model;
 use crate::pass::{Binder, Buffers};
 use crate::{Config, Options, Stage};
@@ -116,7 +116,11 @@ impl Llama {
     /// Makes the next pass that is recorded by hand take `tokens`, after the first `position` of the cache.
     pub fn set_input(&self, position: usize, tokens: &[u32]) {
         let queue = self.gpu.queue();
-        queue.write_buffer(&self.buffers.batch, 0, bytemuck::cast_slice(&[position as u32, tokens.len() as u32]));
+        queue.write_buffer(
+            &self.buffers.batch,
+            0,
+            bytemuck::bytes_of(&Batch { position: position as u32, count: tokens.len() as u32 }),
+        );
         queue.write_buffer(&self.buffers.tokens, 0, bytemuck::cast_slice(tokens));
     }
 

@@ -28,16 +28,20 @@ pub fn repacking_keeps_every_bit_that_matters<B: Repack>() {
 }
 
 /// In a full tile each row has the words that it would have alone, and alone it writes no other row's.
-pub fn rows_keep_to_their_lanes<B: Repack>() {
+pub fn rows_of_a_tile_stay_apart<B: Repack>() {
     for_all(8, odd_rows::<B>(TILE_ROWS), |matrix| {
         let rows = matrix.chunks(matrix.len() / TILE_ROWS).enumerate();
         let mut full = empty_tile::<B>(matrix.len() / TILE_ROWS);
-        for (lane, row) in rows.clone() {
-            repack_row::<B>(row, lane, &mut full);
+        for (index, row) in rows.clone() {
+            repack_row::<B>(row, index, &mut full);
         }
-        for (lane, row) in rows {
-            let only_lane = |words: &[u32; TILE_ROWS]| std::array::from_fn(|at| if at == lane { words[at] } else { 0 });
-            assert!(tile_of::<B>(row, lane) == full.iter().map(only_lane).collect::<Tile>(), "row {lane} differs");
+        for (index, row) in rows {
+            let only_this_row =
+                |words: &[u32; TILE_ROWS]| std::array::from_fn(|at| if at == index { words[at] } else { 0 });
+            assert!(
+                tile_of::<B>(row, index) == full.iter().map(only_this_row).collect::<Tile>(),
+                "row {index} differs"
+            );
         }
     });
 }
@@ -114,8 +118,8 @@ fn empty_tile<B: Repack>(row_bytes: usize) -> Tile {
     vec![[0; TILE_ROWS]; B::DECODER.row_words(chunks)]
 }
 
-fn tile_of<B: Repack>(row: &[u8], lane: usize) -> Tile {
+fn tile_of<B: Repack>(row: &[u8], index: usize) -> Tile {
     let mut tile = empty_tile::<B>(row.len());
-    repack_row::<B>(row, lane, &mut tile);
+    repack_row::<B>(row, index, &mut tile);
     tile
 }

@@ -4,6 +4,8 @@ pub mod checks;
 mod codebook;
 mod fields;
 mod seeded;
+#[cfg(feature = "shaders")]
+pub mod shaders;
 mod sweep;
 mod vectors;
 
@@ -24,7 +26,7 @@ macro_rules! format_checks {
 
             $crate::format_checks!(@tests $block:
                 repacking_keeps_every_bit_that_matters
-                rows_keep_to_their_lanes
+                rows_of_a_tile_stay_apart
                 repacking_stays_small
                 decoder_is_described_truly
                 bound_covers_every_weight

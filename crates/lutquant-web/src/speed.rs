@@ -24,7 +24,7 @@ pub fn shape(gpu: &Context) -> [usize; 2] {
     [if is_software { 512 } else { 4096 }; 2]
 }
 
-/// Builds a matrix from random picks of `blocks`, checks its product, and times it.
+/// Builds a matrix from random picks of `blocks`, checks its matmul, and times it.
 pub async fn measure(gpu: &Context, format: Format, blocks: &[u8]) -> Result<Speed> {
     let (mut random, blocks) = (Random(1), blocks.chunks(format.block_bytes()).collect::<Vec<_>>());
     let descriptor = Descriptor::new(format, &shape(gpu))?;

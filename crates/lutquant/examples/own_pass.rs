@@ -1,4 +1,4 @@
-//! A product between two of the app's own shaders, on the app's device and in one pass.
+//! A matmul between two of the app's own shaders, on the app's device and in one pass.
 
 use lutquant::{Capabilities, Context, Format, Matrix, wgpu};
 
@@ -22,14 +22,14 @@ async fn run() -> Result<(), Box<dyn std::error::Error>> {
     let bytes = [&[0x00, 0x40][..], &[0x88; 16]].concat().repeat(32);
     let weights = gpu.upload(&Matrix::new(Format::Iq4Nl, &[32, 32], &bytes)?).await?;
     let (x, y) = (gpu.create_zeroed_buffer(4 * 32).await?, gpu.create_zeroed_buffer(4 * 32).await?);
-    let product = gpu.matmul(&weights).prepare().await?.bind(&x, &y, 1)?;
+    let matmul = gpu.matmul(&weights).prepare().await?.bind(&x, &y, 1)?;
     let (fill, negate) = (OwnStep::new(&device, "fill", &x), OwnStep::new(&device, "negate", &y));
 
     // At every step: record.
     let mut encoder = device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(&Default::default());
     fill.record(&mut pass);
-    product.record(&mut pass);
+    matmul.record(&mut pass);
     negate.record(&mut pass);
     drop(pass);
     queue.submit([encoder.finish()]);

@@ -2,7 +2,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use crate::device::{DeviceTraits, Pipelines, Workspace, lock};
+use crate::call::Workspace;
+use crate::device::{DeviceTraits, Pipelines, lock};
 use crate::error::Result;
 use crate::tune::Choices;
 use crate::{Capabilities, Error, Format};

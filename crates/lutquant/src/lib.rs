@@ -16,15 +16,15 @@
 //!
 //! # In an app
 //!
-//! An app brings its own device, buffers and compute pass. Each step is cheaper than the one before it:
+//! An app brings its own device, buffers and compute pass. Each stage is cheaper than the one before it:
 //!
-//! | Step | Call | How often |
+//! | Stage | Call | How often |
 //! |---|---|---|
 //! | Wrap the device | [`Context::new`] | once |
 //! | Repack and upload | [`Context::upload`], or [`Context::begin_upload`] in pieces | once a tensor |
 //! | Compile | [`Context::matmul`] and the other ops, then `prepare` | once an op |
 //! | Check buffers | [`Matmul::bind`] | when a buffer, offset or column count changes |
-//! | Record | [`Call::record`] | every step |
+//! | Record | [`Call::record`] | every pass |
 //!
 //! ```
 //! # use lutquant::{Capabilities, Context, Format, Matrix, wgpu};
@@ -53,53 +53,44 @@
 //! # Shapes
 //!
 //! Shapes are in NumPy's order, slowest axis first. A weight matrix has `m` rows of `k` weights. Activations are `n`
-//! *columns* of `k` consecutive numbers, and a product is `n` columns of `m`.
+//! *columns* of `k` consecutive numbers, and a result is `n` columns of `m`.
+//!
+//! # Compatibility
+//!
+//! What this documentation shows keeps working in every later release. Hidden items, and all that the `test-hooks`
+//! feature adds, may change in any.
 
-mod arena;
 mod call;
-mod capabilities;
-#[cfg(feature = "test-hooks")]
-#[doc(hidden)]
-pub mod catalogue;
-#[cfg(test)]
-mod choices;
 mod context;
 mod device;
-#[cfg(feature = "fp4")]
-mod e2m1;
 mod error;
 mod format;
-mod host;
 mod numbers;
-mod product;
+mod ops;
 pub mod reference;
-mod request;
-mod rows;
-mod self_test;
-mod ssm;
 #[doc(hidden)]
 pub mod synthetic;
 mod tune;
-mod view;
 mod weights;
 
-pub use call::Call;
-pub use capabilities::{Capabilities, device_descriptor};
+pub use call::{Call, View};
 pub use context::{Context, prepare_all};
-#[cfg(feature = "fp4")]
-pub use e2m1::{ConvertE2m1, E2m1Builder, E2m1Kernel};
+pub use device::{Capabilities, DeviceRequest, device_descriptor};
 pub use error::Error;
 pub use format::Format;
 pub use numbers::{FloatType, Precision};
-pub use product::{Experts, Gate, Kernel, Matmul, ProductBuilder};
-pub use request::DeviceRequest;
-pub use rows::{Dequantize, GetRows, RowsBuilder};
-pub use self_test::SelfTest;
-pub use ssm::{
-    ConvBuilder, ConvInputs, ConvShape, ScanBuilder, ScanInputs, ScanKernel, ScanShape, Sequences, SsmConv, SsmScan,
-};
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+pub use ops::catalogue;
+pub use ops::conv::{ConvBuilder, ConvInputs, ConvShape, SsmConv};
+#[cfg(feature = "fp4")]
+pub use ops::e2m1::{ConvertE2m1, E2m1Builder, E2m1Kernel};
+pub use ops::matmul::{Experts, Gate, Kernel, Matmul, ProductBuilder};
+pub use ops::rows::{Dequantize, GetRows, RowsBuilder};
+pub use ops::scan::{ScanBuilder, ScanInputs, ScanKernel, ScanShape, SsmScan};
+pub use ops::self_test::SelfTest;
+pub use ops::sequences::Sequences;
 pub use tune::{Profile, Tuned, Tuner};
-pub use view::View;
 pub use weights::{AsMatrix, Descriptor, Matrix, Upload, Weights};
 
 #[cfg(feature = "files")]

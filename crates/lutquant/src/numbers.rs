@@ -1,8 +1,6 @@
 //! How numbers are stored, and how exactly they are multiplied.
 
-use lutquant_shaders::rows::Float;
-
-/// How much rounding a product may do before it sums. Sums are always f32.
+/// How much rounding a matmul may do before it sums. Sums are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {
@@ -15,7 +13,7 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// The normalised mean squared error that a product promises to stay within.
+    /// The normalised mean squared error that a matmul promises to stay within.
     #[doc(hidden)]
     pub const fn error_bound(self) -> f64 {
         match self {
@@ -47,11 +45,12 @@ impl FloatType {
         }
     }
 
-    pub(crate) fn in_shaders(self) -> Float {
+    /// The constant in common/floats.wgsl.
+    pub(crate) fn in_wgsl(self) -> &'static str {
         match self {
-            Self::F32 => Float::F32,
-            Self::F16 => Float::F16,
-            Self::Bf16 => Float::Bf16,
+            Self::F32 => "F32",
+            Self::F16 => "F16",
+            Self::Bf16 => "BF16",
         }
     }
 }

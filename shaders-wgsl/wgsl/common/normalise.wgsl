@@ -1,4 +1,4 @@
-// Powers of two that bring a row or a column into f16's range, and its sums back.
+// Scaling by powers of two, which brings an operand into f16's range without rounding it.
 
 // 2^exponent, for exponents of normal numbers.
 fn power_of_two(exponent: i32) -> f32 {
@@ -10,7 +10,7 @@ fn normalising_exponent(largest: u32) -> i32 {
     return min(141 - i32(largest), 126);
 }
 
-// As above, for a factor whose square root is a power of two as well.
+// As above, rounded down to even, so that the factor's square root is a power of two as well.
 fn even_normalising_exponent(largest: u32) -> i32 {
     return normalising_exponent(largest) & ~1;
 }

@@ -1,43 +1,45 @@
-// The format's lookup table, in workgroup memory. Each entry has COPIES side by side, and neighbouring threads
-// read different ones, which spreads them over the memory banks.
+// The format's lookup table, in workgroup memory. Each entry has TABLE_COPIES side by side, and neighbouring threads
+// read different copies, which spreads them over the memory banks.
 
-@group(0) @binding(2) var<storage, read> table_source: array<Entry>;
+// slot kernel: THREADS, table_source
+const TABLE_ENTRIES = 256u; // param
+const TABLE_COPIES = 1u; // param: a power of two
+const ENTRY_WORDS = 1u; // param: 1 or 2
+alias TableEntry = u32; // param: of ENTRY_WORDS words
+const TABLE_LOADS = (TABLE_ENTRIES + THREADS - 1u) / THREADS;
 
-var<workgroup> table: array<array<Entry, COPIES>, ENTRIES>;
-var<private> table_copy: u32;
+const_assert countOneBits(TABLE_COPIES) == 1u;
 
-alias TableShare = array<Entry, TABLE_LOADS>;
+var<workgroup> table: array<array<TableEntry, TABLE_COPIES>, TABLE_ENTRIES>;
+var<private> own_copy: u32;
 
-const_assert TABLE_LOADS * THREADS >= ENTRIES && countOneBits(COPIES) == 1u;
+// The entries that one thread stages.
+alias TableShare = array<TableEntry, TABLE_LOADS>;
 
+// Every thread calls this and `store_table`, and passes a barrier before its first look-up. They are apart so that a
+// kernel can start other loads in between.
 fn load_table(thread: u32) -> TableShare {
     var share: TableShare;
     for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
-        share[load] = table_source[min(load * THREADS + thread, ENTRIES - 1u)];
+        share[load] = table_source[min(load * THREADS + thread, TABLE_ENTRIES - 1u)];
     }
     return share;
 }
 
 fn store_table(share: TableShare, thread: u32) {
-    table_copy = thread % COPIES;
+    own_copy = thread % TABLE_COPIES;
     // Threads whose entries start in the same bank begin with different copies.
-    let first_copy = thread * COPIES * ENTRY_WORDS / 32u % COPIES;
+    let first_copy = thread * TABLE_COPIES * ENTRY_WORDS / 32u % TABLE_COPIES;
     for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
         let entry = load * THREADS + thread;
-        if entry < ENTRIES {
-            for (var copy = 0u; copy < COPIES; copy++) { // unroll
+        if entry < TABLE_ENTRIES {
+            for (var copy = 0u; copy < TABLE_COPIES; copy++) { // unroll
                 table[entry][first_copy ^ copy] = share[load];
             }
         }
     }
 }
 
-// Every thread calls this, or its two halves, and passes a barrier before its first look-up.
-// Any workgroup size fills any table.
-fn stage_table(thread: u32) {
-    store_table(load_table(thread), thread);
-}
-
-fn look_up(index: u32) -> Entry {
-    return table[index][table_copy];
+fn look_up(index: u32) -> TableEntry {
+    return table[index][own_copy];
 }

@@ -4,9 +4,7 @@ use anyhow::Result;
 use lutquant::synthetic::Random;
 use lutquant::wgpu::util::{BufferInitDescriptor, DeviceExt};
 use lutquant::{Context, FloatType, prepare_all, reference, wgpu};
-use lutquant_shaders::compose::Compiler;
-use lutquant_shaders::e2m1::{Convert, Method};
-use lutquant_shaders::rows::Float;
+use lutquant_shaders::{Compiler, Shader, Wgsl, uniform};
 use pollster::block_on;
 
 use super::results::{Op, Row};
@@ -51,6 +49,15 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
     Ok(())
 }
 
+uniform! {
+    struct Arena {
+        input_start: u32,
+        output_start: u32,
+        input_is_in_output: u32,
+        output_halves: u32,
+    }
+}
+
 /// Fills `y`, which must fit one binding, by e2m1_shuffle.wgsl.
 fn time_shuffle(
     gpu: &Context,
@@ -59,24 +66,25 @@ fn time_shuffle(
     output: FloatType,
     steps: usize,
 ) -> Result<f64> {
-    let output = match output {
-        FloatType::F16 => Float::F16,
-        FloatType::Bf16 => Float::Bf16,
-        _ => Float::F32,
-    };
-    let kernel = Convert { method: Method::Table, output, threads: 256, words: 8 };
-    let source = kernel.compose_with(include_str!("e2m1_shuffle.wgsl")).source(Compiler::Naga);
+    const THREADS: u32 = 256;
+    const THREAD_WORDS: u32 = 8;
+    let shader = Shader::new::<Arena>("e2m1/convert")
+        .files(&[Wgsl { name: "e2m1_shuffle", text: include_str!("e2m1_shuffle.wgsl") }])
+        .slot("method", "e2m1_shuffle")
+        .param("THREADS", THREADS)
+        .param("THREAD_WORDS", THREAD_WORDS)
+        .param("OUTPUT", format!("{output:?}").to_uppercase().as_str());
+    let source = shader.compose(Compiler::Naga).map_err(anyhow::Error::msg)?.text;
     let module = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
     let pipeline = plain::pipeline(gpu, module, "main");
-    // `Arena` in arena.wgsl.
-    let words = [0, 0, 0, (y.size() / 2) as u32];
-    let (contents, usage) = (bytemuck::cast_slice(&words), wgpu::BufferUsages::UNIFORM);
+    let args = Arena { output_halves: (y.size() / 2) as u32, ..Arena::default() };
+    let (contents, usage) = (bytemuck::bytes_of(&args), wgpu::BufferUsages::UNIFORM);
     let uniform = gpu.device().create_buffer_init(&BufferInitDescriptor { label: None, contents, usage });
     let group = plain::bind_group(gpu, &pipeline, [&uniform, packed, y]);
     let time = timing::time(gpu, steps, |pass, _| {
         pass.set_pipeline(&pipeline);
         pass.set_bind_group(0, &group, &[]);
-        pass.dispatch_workgroups((y.size() as u32).div_ceil(4 * kernel.threads * kernel.words), 1, 1);
+        pass.dispatch_workgroups((y.size() as u32).div_ceil(4 * THREADS * THREAD_WORDS), 1, 1);
     })?;
     Ok(time.gpu_us.unwrap_or(time.wall_us))
 }

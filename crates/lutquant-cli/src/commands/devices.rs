@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::options::Options;
 use crate::print;
 
-/// The choice of kernel depends on the product, so it is shown for a typical one.
+/// The choice of kernel depends on the matmul, so it is shown for a typical one.
 const FORMAT: Format = Format::Iq4Nl;
 /// A table of each entry size, and a format with offsets.
 const TESTED: [Format; 3] = [Format::Iq2Xs, Format::Iq4Nl, Format::Q4K];

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use lutquant::files::Model;
 use lutquant::{AsMatrix, Descriptor};
 
+use crate::multiplier::{Inputs, Multiplier, Routing};
 use crate::npy::{self, Array};
 use crate::options::Options;
-use crate::product::{Inputs, Product, Routing};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,13 +40,13 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     if !shape.contains(&0) {
         let gpu = options.open_gpu().await?;
         let weights = gpu.upload(&matrix).await?;
-        let product = Product::prepare(&gpu, &weights, &inputs, inputs.tokens, options.precision()).await?;
-        product.run(|piece| y.write(piece)).await?;
+        let matmul = Multiplier::prepare(&gpu, &weights, &inputs, inputs.tokens, options.precision()).await?;
+        matmul.run(|piece| y.write(piece)).await?;
     }
     y.finish(options)
 }
 
-/// The product that the arrays' shapes ask for, and the shape of its result.
+/// The matmul that the arrays' shapes ask for, and the shape of its result.
 fn arrange(weights: &Descriptor, x: Array<f32>, ids: Option<Array<i32>>) -> Result<(Inputs, Vec<usize>)> {
     let k = weights.row_length();
     let Some((_, columns)) = x.shape.split_last().filter(|(length, _)| **length == k) else {

@@ -7,7 +7,7 @@ use lutquant_files::ElementType;
 
 use crate::folder::Folder;
 
-fn assert_product(folder: &Folder, arguments: &str, shape: &[u64], expected: &[f32]) {
+fn assert_matmul(folder: &Folder, arguments: &str, shape: &[u64], expected: &[f32]) {
     folder.succeed(&format!("matmul model.gguf {arguments} -o y.npy --precision exact"));
     let (actual_shape, y) = folder.read_floats("y.npy");
     assert_eq!(actual_shape, shape, "{arguments}");
@@ -36,12 +36,12 @@ fn every_float_type_order_and_byte_order_gives_the_same_product() {
         };
         let data: Vec<u8> = if is_fortran { &fortran } else { &x }.iter().flat_map(encode).collect();
         folder.write_npy("x.npy", descr, is_fortran, "(2, 3, 64)", &data);
-        assert_product(&folder, "dense.weight x.npy", &[2, 3, 21], &expected);
+        assert_matmul(&folder, "dense.weight x.npy", &[2, 3, 21], &expected);
     }
     folder.write_floats("x.npy", "(64,)", &x[..64]);
-    assert_product(&folder, "dense.weight x.npy --limits webgpu", &[21], &expected[..21]);
+    assert_matmul(&folder, "dense.weight x.npy --limits webgpu", &[21], &expected[..21]);
     folder.write_floats("x.npy", "(0, 64)", &[]);
-    assert_product(&folder, "dense.weight x.npy", &[0, 21], &[]);
+    assert_matmul(&folder, "dense.weight x.npy", &[0, 21], &[]);
 }
 
 #[test]
@@ -54,10 +54,10 @@ fn ids_pick_experts_and_those_out_of_range_give_zeros() {
 
     folder.write_floats("x.npy", "(3, 64)", &x[..3 * 64]);
     let expected = reference::experts(&experts, &x[..3 * 64], &ids, 2).unwrap();
-    assert_product(&folder, "experts.weight x.npy --ids wide.npy", &[3, 2, 21], &expected);
+    assert_matmul(&folder, "experts.weight x.npy --ids wide.npy", &[3, 2, 21], &expected);
     folder.write_floats("x.npy", "(3, 2, 64)", &x);
     let expected = reference::experts(&experts, &x, &ids, 1).unwrap();
-    assert_product(&folder, "experts.weight x.npy --ids narrow.npy", &[3, 2, 21], &expected);
+    assert_matmul(&folder, "experts.weight x.npy --ids narrow.npy", &[3, 2, 21], &expected);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_batch_of_matrices_takes_batches_of_columns() {
     let (model, x) = (folder.model(), Random(3).values(12 * 64));
     folder.write_floats("x.npy", "(6, 2, 64)", &x);
     let expected = reference::matmul_batched(&model.tensor("experts.weight").unwrap(), &x, 2, [1, 6]).unwrap();
-    assert_product(&folder, "experts.weight x.npy", &[6, 2, 21], &expected);
+    assert_matmul(&folder, "experts.weight x.npy", &[6, 2, 21], &expected);
 }
 
 #[test]

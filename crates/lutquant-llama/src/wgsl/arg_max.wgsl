@@ -1,7 +1,10 @@
 // Picks the token with the highest logit, the first of them in a tie, and makes it the whole of the next batch.
 
+// import lutquant-llama/wgsl/common: Batch, MASKED
+const VOCABULARY = 32000u; // param
+
 @group(0) @binding(0) var<storage, read_write> batch: Batch;
-@group(0) @binding(1) var<storage> logits: array<vec4f>;
+@group(0) @binding(1) var<storage, read> logits: array<vec4f>;
 @group(0) @binding(2) var<storage, read_write> tokens: array<u32>;
 
 const THREADS = 256u;

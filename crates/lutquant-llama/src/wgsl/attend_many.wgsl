@@ -4,23 +4,29 @@
 // once for all heads of their group. A thread takes four rows, the components of its vectors: first for their scores
 // with four keys of the tile, and then for one octet of their results.
 
+// import lutquant-llama/wgsl/attention: CAPACITY, GROUP, HEADS, OCTETS, Octet, Packed, QKV_OCTETS, add_product
+// import lutquant-llama/wgsl/attention: key_index, unpack, value_index, weigh
+// import lutquant-llama/wgsl/common: Batch, MASKED
+const ROW_GROUPS = 8u; // param: the groups of four rows in a workgroup
+const STAGED_OCTETS = 1u; // param: a divisor of OCTETS
+
 @group(0) @binding(0) var<uniform> batch: Batch;
-@group(0) @binding(1) var<storage> qkv: array<Octet>;
-@group(0) @binding(2) var<storage> keys: array<Packed>;
-@group(0) @binding(3) var<storage> values: array<Packed>;
+@group(0) @binding(1) var<storage, read> qkv: array<Octet>;
+@group(0) @binding(2) var<storage, read> keys: array<Packed>;
+@group(0) @binding(3) var<storage, read> values: array<Packed>;
 @group(0) @binding(4) var<storage, read_write> attended: array<Octet>;
 
 const THREADS = ROW_GROUPS * OCTETS;
-const ROWS = 4u * ROW_GROUPS;
+const BLOCK_M = 4u * ROW_GROUPS;
 const TILE = 4u * OCTETS;
-// A tile may not fit workgroup memory, so it passes through in parts: PART octets of all its keys, and then whole
-// values of 4 * PART positions.
-const STAGED = PART * TILE;
-const_assert CAPACITY % TILE == 0u && OCTETS % PART == 0u;
+// A tile may not fit workgroup memory, so it is staged in pieces: STAGED_OCTETS octets of all its keys at a time, and
+// then the whole values of 4 * STAGED_OCTETS positions at a time.
+const STAGED = STAGED_OCTETS * TILE;
+const_assert CAPACITY % TILE == 0u && OCTETS % STAGED_OCTETS == 0u;
 
 var<workgroup> staged: array<Packed, STAGED>;
-// A part of each row group's queries, and later its weights. The extra one puts row groups in different banks.
-var<workgroup> by_row: array<array<vec4f, max(8u * PART, TILE) + 1u>, ROW_GROUPS>;
+// A piece of each row group's queries, and later its weights. The padding puts row groups in different banks.
+var<workgroup> by_row: array<array<vec4f, max(8u * STAGED_OCTETS, TILE) + 1u>, ROW_GROUPS>;
 // Each thread's highest scores, and at the end its sums of weights.
 var<workgroup> partials: array<vec4f, THREADS>;
 
@@ -39,11 +45,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let kv_head = workgroup.x;
     let last_row = batch.count * GROUP - 1u;
     // The last rows have the most to look at, so they start first.
-    let first_row = (last_row / ROWS - workgroup.y) * ROWS;
+    let first_row = (last_row / BLOCK_M - workgroup.y) * BLOCK_M;
     let rows = first_row + 4u * row_group + vec4(0u, 1u, 2u, 3u);
     let tokens = min(rows, vec4(last_row)) / GROUP;
     let heads = kv_head * GROUP + rows % GROUP;
-    let last_position = batch.position + min(first_row + ROWS - 1u, last_row) / GROUP;
+    let last_position = batch.position + min(first_row + BLOCK_M - 1u, last_row) / GROUP;
 
     var highest = vec4(MASKED);
     var totals = vec4(0.0);
@@ -89,25 +95,25 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 // The scores of the thread's rows with four keys that lie OCTETS positions apart. It stages the octets at `queries`.
 fn score(queries: vec4u, first_key: u32) -> mat4x4f {
     var scores = mat4x4f();
-    for (var first = 0u; first < OCTETS; first += PART) {
+    for (var first = 0u; first < OCTETS; first += STAGED_OCTETS) {
         for (var i = 0u; i < STAGED; i += THREADS) {
             let at = i + thread;
             if STAGED % THREADS == 0u || at < STAGED {
                 staged[at] = keys[first_key + key_index(0u, at % TILE, first + at / TILE)];
             }
         }
-        if octet / PART == first / PART {
+        if octet / STAGED_OCTETS == first / STAGED_OCTETS {
             let rows = array(qkv[queries.x], qkv[queries.y], qkv[queries.z], qkv[queries.w]);
             for (var i = 0u; i < 8u; i++) {
                 let four = i / 4u;
                 let columns = transpose(mat4x4(rows[0][four], rows[1][four], rows[2][four], rows[3][four]));
-                by_row[row_group][i * PART + octet % PART] = columns[i % 4u];
+                by_row[row_group][i * STAGED_OCTETS + octet % STAGED_OCTETS] = columns[i % 4u];
             }
         }
         workgroupBarrier();
 
-        for (var at = 0u; at < PART; at++) {
-            let query = array(four_by_row(at, PART), four_by_row(4u * PART + at, PART));
+        for (var at = 0u; at < STAGED_OCTETS; at++) {
+            let query = array(four_by_row(at, STAGED_OCTETS), four_by_row(4u * STAGED_OCTETS + at, STAGED_OCTETS));
             for (var i = 0u; i < 4u; i++) {
                 let key = unpack(staged[at * TILE + i * OCTETS + octet]);
                 scores[i] = add_product(add_product(scores[i], query[0], key[0]), query[1], key[1]);
@@ -120,7 +126,7 @@ fn score(queries: vec4u, first_key: u32) -> mat4x4f {
 
 // Adds the tile's values to the results, by the weights in `by_row`.
 fn add_values(first_value: u32) {
-    for (var first = 0u; first < TILE; first += 4u * PART) {
+    for (var first = 0u; first < TILE; first += 4u * STAGED_OCTETS) {
         for (var i = 0u; i < STAGED; i += THREADS) {
             if STAGED % THREADS == 0u || i + thread < STAGED {
                 staged[i + thread] = values[first_value + first * OCTETS + i + thread];
@@ -128,7 +134,7 @@ fn add_values(first_value: u32) {
         }
         workgroupBarrier();
 
-        for (var key = 0u; key < 4u * PART; key += 4u) {
+        for (var key = 0u; key < 4u * STAGED_OCTETS; key += 4u) {
             let weights = four_by_row(first + key, 1u);
             let at = key * OCTETS + octet + OCTETS * vec4(0u, 1u, 2u, 3u);
             let four = array(unpack(staged[at.x]), unpack(staged[at.y]), unpack(staged[at.z]), unpack(staged[at.w]));
@@ -139,9 +145,9 @@ fn add_values(first_value: u32) {
     }
 }
 
-fn four_by_row(first: u32, step: u32) -> mat4x4f {
+fn four_by_row(first: u32, stride: u32) -> mat4x4f {
     let own = &by_row[row_group];
-    return mat4x4((*own)[first], (*own)[first + step], (*own)[first + 2u * step], (*own)[first + 3u * step]);
+    return mat4x4((*own)[first], (*own)[first + stride], (*own)[first + 2u * stride], (*own)[first + 3u * stride]);
 }
 
 // `sum + a * b`.

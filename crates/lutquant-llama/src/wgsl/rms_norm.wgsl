@@ -1,9 +1,13 @@
 // RMS norm. A workgroup takes one token, and keeps it in registers between summing and scaling.
 
+// import lutquant-llama/wgsl/common: sum_of
+const WIDTH = 4096u; // param: the numbers of a token
+const EPSILON = 1e-5; // param
+
 // The token that goes to the start of `normed`.
 @group(0) @binding(0) var<uniform> first_token: u32;
-@group(0) @binding(1) var<storage> residual: array<vec4f>;
-@group(0) @binding(2) var<storage> gains: array<vec4f>;
+@group(0) @binding(1) var<storage, read> residual: array<vec4f>;
+@group(0) @binding(2) var<storage, read> gains: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> normed: array<vec4f>;
 
 const THREADS = 256u;

@@ -1,8 +1,12 @@
 // Before `attend_many`: rotates and scales the queries where they are, and caches the keys and values.
 // A workgroup takes one token.
 
+// import lutquant-llama/wgsl/attention: KEYS_START, OCTETS, Octet, Packed, QKV_OCTETS, QUERY_SCALE, VALUES_START
+// import lutquant-llama/wgsl/attention: key_index, pack, rotate, value_index
+// import lutquant-llama/wgsl/common: Batch
+
 @group(0) @binding(0) var<uniform> batch: Batch;
-@group(0) @binding(1) var<storage> rotations: array<Octet>;
+@group(0) @binding(1) var<storage, read> rotations: array<Octet>;
 @group(0) @binding(2) var<storage, read_write> qkv: array<Octet>;
 @group(0) @binding(3) var<storage, read_write> keys: array<Packed>;
 @group(0) @binding(4) var<storage, read_write> values: array<Packed>;

@@ -14,7 +14,7 @@ use crate::tiny::{Tiny, VOCABULARY};
 
 /// An f32 that differs in its last bit may round to the neighbouring f16 in the cache.
 const EXACT_BOUND: f64 = 1e-7;
-/// The library's bound, for each of the nine products that follow each other.
+/// The library's bound, for each of the nine matmuls that follow each other.
 const FAST_BOUND: f64 = 9.0 * 2e-4;
 
 fn load(tiny: &Tiny, context: usize, batch: usize, precision: Precision) -> Llama {

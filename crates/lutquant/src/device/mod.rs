@@ -1,20 +1,23 @@
-//! The plumbing between ops and a wgpu device.
+//! What a device can do, and the plumbing between ops and wgpu.
 
+mod capabilities;
+mod host;
 mod pipelines;
+mod request;
 mod scope;
 mod threads;
 mod traits;
 mod transfer;
-mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use pipelines::{Pipeline, Pipelines};
+pub use capabilities::{Capabilities, device_descriptor};
+pub(crate) use pipelines::{Pipeline, Pipelines, Program};
+pub use request::DeviceRequest;
 pub(crate) use scope::{scoped, scoped_now};
-pub(crate) use threads::for_each_in_parallel;
-pub(crate) use traits::{DeviceTraits, MULTIPROCESSORS};
+pub(crate) use threads::{BoxFuture, for_each_in_parallel};
+pub(crate) use traits::{DeviceTraits, Feature, MULTIPROCESSORS};
 pub(crate) use transfer::Download;
-pub(crate) use workspace::Workspace;
 
 /// What our locks guard is whole between any two statements, so a panic elsewhere does not spoil it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,9 +1,12 @@
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use futures_util::FutureExt;
-use futures_util::future::Shared;
-use lutquant_shaders::compose::{Binding, Compiler, Shader, SharedGroup};
+use futures_util::future::{Shared, join_all};
+use lutquant_shaders::syntax::Binding;
+use lutquant_shaders::uniform::{Layout, Uniform};
+use lutquant_shaders::{Compiler, Shader, Source};
 
 use super::lock;
 use super::scope::{device_error, with_verdict};
@@ -14,19 +17,30 @@ use crate::{Context, Error};
 #[derive(Clone, Debug)]
 pub(crate) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
-    /// The layout of group 0.
     pub layout: wgpu::BindGroupLayout,
-    pub shared_group: SharedGroup,
+    args: &'static Layout,
+}
+
+/// The pipelines of a kernel and of the passes that prepare its operands. The type of their `args` tells them apart.
+#[derive(Debug)]
+pub(crate) struct Program(Vec<Pipeline>);
+
+impl Program {
+    pub fn pipeline<Args: Uniform>(&self) -> &Pipeline {
+        let found = self.0.iter().find(|pipeline| pipeline.args.name == Args::LAYOUT.name);
+        found.expect("a kernel lists the shaders that its op dispatches")
+    }
 }
 
 /// Every pipeline that was asked for, compiled or on its way, so that each is built once.
 #[derive(Default)]
 pub(crate) struct Pipelines {
-    built: Mutex<HashMap<Shader, Shared<BoxFuture<Result<Pipeline>>>>>,
-    layouts: Mutex<HashMap<&'static [Binding], wgpu::BindGroupLayout>>,
-    pub cache: Mutex<Option<wgpu::PipelineCache>>,
+    built: Mutex<HashMap<Shader, Shared<BoxFuture<'static, Result<Pipeline>>>>>,
+    layouts: Mutex<HashMap<Vec<Binding>, wgpu::BindGroupLayout>>,
+    cache: Mutex<Option<wgpu::PipelineCache>>,
     /// A text to replace in every shader, which is how tests stand in for a faulty driver.
-    pub corruption: Mutex<Option<(&'static str, &'static str)>>,
+    #[cfg(feature = "test-hooks")]
+    corruption: Mutex<Option<(&'static str, &'static str)>>,
 }
 
 impl Pipelines {
@@ -55,8 +69,13 @@ impl Context {
         *lock(&self.0.pipelines.corruption) = Some((right, wrong));
     }
 
-    /// Compiling starts at once, in the background, so ask for all that an op needs before awaiting any.
-    pub(crate) fn pipeline(&self, shader: Shader) -> impl Future<Output = Result<Pipeline>> + use<> {
+    pub(crate) async fn program(&self, shaders: Vec<Shader>) -> Result<Program> {
+        let pipelines = join_all(shaders.into_iter().map(|shader| self.pipeline(shader))).await;
+        Ok(Program(pipelines.into_iter().collect::<Result<_>>()?))
+    }
+
+    /// Compiling starts at once, in the background.
+    fn pipeline(&self, shader: Shader) -> impl Future<Output = Result<Pipeline>> + use<> {
         let mut built = lock(&self.0.pipelines.built);
         let entry = built.entry(shader.clone()).or_insert_with(|| self.compile(&shader).shared()).clone();
         let context = self.clone();
@@ -68,51 +87,43 @@ impl Context {
         })
     }
 
-    pub(crate) fn shared_group_layout(&self, group: SharedGroup) -> wgpu::BindGroupLayout {
-        self.layout(match group {
-            SharedGroup::None => &[],
-            SharedGroup::Inputs => &[Binding::Read, Binding::Read],
-            SharedGroup::Workspace => &[Binding::Write],
-        })
-    }
-
-    fn layout(&self, bindings: &'static [Binding]) -> wgpu::BindGroupLayout {
-        let create = || {
-            let entries: Vec<_> = (0..).zip(bindings).map(|(index, &binding)| layout_entry(index, binding)).collect();
-            self.device().create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
-        };
-        lock(&self.0.pipelines.layouts).entry(bindings).or_insert_with(create).clone()
-    }
-
-    fn compile(&self, shader: &Shader) -> BoxFuture<Result<Pipeline>> {
+    fn compile(&self, shader: &Shader) -> BoxFuture<'static, Result<Pipeline>> {
         let (context, shader) = (self.clone(), shader.clone());
         in_background(move || {
-            let (device, action) = (context.device().clone(), format!("compiling {}", shader.label));
-            let ((pipeline, module), verdict) = with_verdict(&device, &action, move || {
-                let module = context.create_module(&shader);
-                (context.create_pipeline(&shader, &module), module)
+            let action = format!("compiling {}", shader.label);
+            let compiler = if cfg!(target_family = "wasm") { Compiler::Browser } else { Compiler::Naga };
+            let started = shader.compose(compiler).map(|source| {
+                with_verdict(&context.device().clone(), &action, move || {
+                    let module = context.create_module(&shader, &source);
+                    (context.create_pipeline(&shader, &source, &module), module, source)
+                })
             });
             async move {
-                let error = match verdict.await {
-                    Err(error @ Error::Device { .. }) => error,
-                    other => return other.map(|()| pipeline),
-                };
-                // The scope says only that a shader is invalid, and the module says why.
-                let messages = module.get_compilation_info().await.messages;
-                let reason =
-                    messages.iter().find(|message| message.message_type == wgpu::CompilationMessageType::Error);
-                Err(reason.map_or(error, |reason| device_error(action, &reason.message)))
+                let ((pipeline, module, source), verdict) = started.map_err(|fault| device_error(&action, &fault))?;
+                match verdict.await {
+                    // The error scope says only that a shader is invalid, and the module says why.
+                    Err(error @ Error::Device { .. }) => {
+                        Err(first_fault(&module, &source).await.map_or(error, |fault| device_error(&action, &fault)))
+                    }
+                    other => other.map(|()| pipeline),
+                }
             }
         })
     }
 
-    fn create_pipeline(&self, shader: &Shader, module: &wgpu::ShaderModule) -> Pipeline {
-        let label = Some(shader.label.as_str());
-        let (layout, shared_layout) = (self.layout(shader.bindings), self.shared_group_layout(shader.shared_group));
-        let groups = if shader.shared_group == SharedGroup::None { 1 } else { 2 };
+    fn layout(&self, bindings: &[Binding]) -> wgpu::BindGroupLayout {
+        let create = || {
+            let entries: Vec<_> = (0..).zip(bindings).map(|(index, &binding)| layout_entry(index, binding)).collect();
+            self.device().create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
+        };
+        lock(&self.0.pipelines.layouts).entry(bindings.into()).or_insert_with(create).clone()
+    }
+
+    fn create_pipeline(&self, shader: &Shader, source: &Source, module: &wgpu::ShaderModule) -> Pipeline {
+        let (label, layout) = (Some(shader.label.as_str()), self.layout(&source.bindings));
         let pipeline_layout = self.device().create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label,
-            bind_group_layouts: &[Some(&layout), Some(&shared_layout)][..groups],
+            bind_group_layouts: &[Some(&layout)],
             immediate_size: 0,
         });
         let cache = lock(&self.0.pipelines.cache).clone();
@@ -128,26 +139,24 @@ impl Context {
             },
             cache: cache.as_ref(),
         });
-        Pipeline { raw, layout, shared_group: shader.shared_group }
+        Pipeline { raw, layout, args: shader.args }
     }
 
-    fn create_module(&self, shader: &Shader) -> wgpu::ShaderModule {
-        let is_browser = cfg!(target_family = "wasm");
-        let mut source = shader.source(if is_browser { Compiler::Browser } else { Compiler::Naga });
-        let corruption = *lock(&self.0.pipelines.corruption);
-        if let Some((right, wrong)) = corruption {
-            source = source.replace(right, wrong);
-        }
-        let descriptor = wgpu::ShaderModuleDescriptor {
-            label: Some(&shader.label),
-            source: wgpu::ShaderSource::Wgsl(source.into()),
-        };
+    fn create_module(&self, shader: &Shader, source: &Source) -> wgpu::ShaderModule {
         // Loop guards stop drivers from unrolling, which can double a kernel's time.
         let checks = wgpu::ShaderRuntimeChecks {
-            force_loop_bounding: corruption.is_some(),
-            bounds_checks: !shader.stays_in_bounds || corruption.is_some(),
+            force_loop_bounding: false,
+            bounds_checks: !shader.stays_in_bounds,
             ..wgpu::ShaderRuntimeChecks::checked()
         };
+        let text = Cow::from(&source.text);
+        #[cfg(feature = "test-hooks")]
+        let (text, checks) = match *lock(&self.0.pipelines.corruption) {
+            Some((right, wrong)) => (text.replace(right, wrong).into(), wgpu::ShaderRuntimeChecks::checked()),
+            None => (text, checks),
+        };
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label: Some(&shader.label), source: wgpu::ShaderSource::Wgsl(text) };
         // SAFETY: without loop guards, every loop must end. Ours count by a positive step between zero and a
         // constant, a count that the host has checked against `MAX_COUNT`, or one derived from those. None depends on
         // the values of weights or activations, and ids are clamped before they are counted. A shader that gives up
@@ -156,10 +165,17 @@ impl Context {
     }
 }
 
+/// The compiler's first error, at its line in our own files.
+async fn first_fault(module: &wgpu::ShaderModule, source: &Source) -> Option<String> {
+    let messages = module.get_compilation_info().await.messages;
+    let error = messages.iter().find(|message| message.message_type == wgpu::CompilationMessageType::Error)?;
+    Some(source.explain(&error.message, error.location.map(|location| location.line_number)))
+}
+
 fn layout_entry(binding: u32, kind: Binding) -> wgpu::BindGroupLayoutEntry {
     let ty = match kind {
         Binding::Uniform => wgpu::BufferBindingType::Uniform,
-        Binding::Read | Binding::Write => wgpu::BufferBindingType::Storage { read_only: kind == Binding::Read },
+        Binding::Read | Binding::ReadWrite => wgpu::BufferBindingType::Storage { read_only: kind == Binding::Read },
     };
     wgpu::BindGroupLayoutEntry {
         binding,

@@ -69,7 +69,7 @@ fn catch_errors<T, Work: FnOnce() -> T>(
             match error.await {
                 None => {}
                 Some(wgpu::Error::OutOfMemory { .. }) => return Err(Error::OutOfMemory { action }),
-                Some(error) => return Err(device_error(action, &error.to_string())),
+                Some(error) => return Err(device_error(&action, &error.to_string())),
             }
         }
         Ok(())
@@ -78,6 +78,6 @@ fn catch_errors<T, Work: FnOnce() -> T>(
 }
 
 /// wgpu's messages have many lines, and ours one.
-pub(super) fn device_error(action: String, message: &str) -> Error {
-    Error::Device { action, message: message.split_whitespace().collect::<Vec<_>>().join(" ") }
+pub(super) fn device_error(action: &str, message: &str) -> Error {
+    Error::Device { action: action.into(), message: message.split_whitespace().collect::<Vec<_>>().join(" ") }
 }

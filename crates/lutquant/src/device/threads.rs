@@ -12,7 +12,7 @@ mod platform {
     use crate::Error;
     use crate::error::Result;
 
-    pub(crate) type BoxFuture<T> = futures_util::future::BoxFuture<'static, T>;
+    pub(crate) type BoxFuture<'a, T> = futures_util::future::BoxFuture<'a, T>;
 
     /// Not rayon's global pool, all of whose threads may be the app's, blocked on our futures.
     static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
@@ -27,7 +27,7 @@ mod platform {
     /// Starts `work` at once.
     pub(crate) fn in_background<T: Send + 'static, F: Future<Output = Result<T>>>(
         work: impl FnOnce() -> F + Send + 'static,
-    ) -> BoxFuture<Result<T>> {
+    ) -> BoxFuture<'static, Result<T>> {
         let (sender, receiver) = futures_channel::oneshot::channel();
         let job = move || _ = sender.send(pollster::block_on(work()));
         match &*POOL {
@@ -51,10 +51,10 @@ mod platform {
 mod platform {
     use futures_util::FutureExt;
 
-    pub(crate) type BoxFuture<T> = futures_util::future::LocalBoxFuture<'static, T>;
+    pub(crate) type BoxFuture<'a, T> = futures_util::future::LocalBoxFuture<'a, T>;
 
     /// Starts `work` at once. The browser compiles on threads of its own.
-    pub(crate) fn in_background<F: Future + 'static>(work: impl FnOnce() -> F) -> BoxFuture<F::Output> {
+    pub(crate) fn in_background<F: Future + 'static>(work: impl FnOnce() -> F) -> BoxFuture<'static, F::Output> {
         work().boxed_local()
     }
 

@@ -11,7 +11,10 @@ pub(crate) struct DeviceTraits {
     pub packed_dots: bool,
     /// Metal has no packed dot, and its emulation costs more than f32 arithmetic.
     pub packed_dots_are_native: bool,
-    pub cooperative_side: Option<u32>,
+    /// The size of the square cooperative matrices that kernels may use.
+    pub mma_dim: Option<u32>,
+    /// Whether f16 outputs may come from `pack2x16float`. Only the self-test rules that out.
+    pub packs_f16: bool,
     /// A discrete GPU, which wants many threads in flight.
     pub is_large: bool,
     pub max_threads: u32,
@@ -22,10 +25,19 @@ pub(crate) struct DeviceTraits {
     pub uniform_alignment: u64,
 }
 
+/// What a kernel may need beyond the baseline, and the self-test may take away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Feature {
+    Subgroups,
+    PackedDots,
+    CooperativeMatrices,
+    F16Packing,
+}
+
 /// About as many as a large GPU has. wgpu does not tell.
 pub(crate) const MULTIPROCESSORS: u32 = 128;
 
-/// Kernels index a binding's halves of words in 32 bits.
+/// Kernels count a binding's 16-bit numbers in a `u32`.
 const MAX_BINDING_BYTES: u64 = 1 << 31;
 
 impl DeviceTraits {
@@ -37,7 +49,7 @@ impl DeviceTraits {
             subgroup_widths: [info.subgroup_min_size, info.subgroup_max_size],
             packed_dots: capabilities.packed_dots,
             packed_dots_are_native: info.backend != wgpu::Backend::Metal,
-            cooperative_side: capabilities.cooperative_side.filter(|_| features.contains(cooperative)),
+            mma_dim: capabilities.mma_dim.filter(|_| features.contains(cooperative)),
             is_large: info.device_type == wgpu::DeviceType::DiscreteGpu,
             ..Self::baseline(&device.limits())
         }
@@ -50,7 +62,8 @@ impl DeviceTraits {
             subgroup_widths: [4, 128],
             packed_dots: false,
             packed_dots_are_native: true,
-            cooperative_side: None,
+            mma_dim: None,
+            packs_f16: true,
             is_large: false,
             max_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
@@ -68,15 +81,45 @@ impl DeviceTraits {
         Self {
             subgroups: false,
             packed_dots: false,
-            cooperative_side: None,
+            mma_dim: None,
+            packs_f16: false,
             max_threads: self.max_threads.min(defaults.max_threads),
             workgroup_bytes: self.workgroup_bytes.min(defaults.workgroup_bytes),
             ..self
         }
     }
 
-    /// The bytes that one binding is sure to reach, wherever they start.
-    pub fn reach(&self) -> u64 {
+    pub fn has(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::Subgroups => self.subgroups,
+            Feature::PackedDots => self.packed_dots,
+            Feature::CooperativeMatrices => self.mma_dim.is_some(),
+            Feature::F16Packing => self.packs_f16,
+        }
+    }
+
+    pub fn remove(&mut self, feature: Feature) {
+        match feature {
+            Feature::Subgroups => self.subgroups = false,
+            Feature::PackedDots => self.packed_dots = false,
+            Feature::CooperativeMatrices => self.mma_dim = None,
+            Feature::F16Packing => self.packs_f16 = false,
+        }
+    }
+
+    /// The bytes that one binding is sure to hold, wherever they start.
+    pub fn bindable_bytes(&self) -> u64 {
         self.binding_bytes.saturating_sub(self.binding_alignment)
+    }
+}
+
+impl Feature {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Subgroups => "subgroups",
+            Self::PackedDots => "packed dots",
+            Self::CooperativeMatrices => "cooperative matrices",
+            Self::F16Packing => "f16 packing",
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::device::lock;
-use crate::product::Problem;
+use crate::device::{DeviceTraits, lock};
+use crate::ops::matmul::MatmulProblem;
 use crate::{Context, Format, Kernel, Precision};
 
 const HEADING: &str = "lutquant profile 1";
@@ -27,7 +27,7 @@ pub struct Tuned {
     pub(super) speedup: f64,
 }
 
-/// A [`Problem`], as far as it tells choices apart.
+/// A [`MatmulProblem`], as far as it tells choices apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     format: &'static str,
@@ -44,29 +44,23 @@ impl Context {
     /// Makes ops that are prepared from now on use the kernels in `profile`, the text of a [`Profile`], in place of
     /// any earlier one's. Returns how many choices it held.
     ///
-    /// A profile from another device, driver or version of lutquant, or a damaged one, is ignored: the answer is 0,
-    /// and it is time to tune again.
+    /// A profile from an earlier release of lutquant is taken. One from another device or driver, or a damaged one, is
+    /// ignored: the answer is 0, and it is time to tune again.
     pub fn use_profile(&self, profile: &str) -> usize {
-        let mut lines = profile.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
-        if lines.next() != Some(HEADING) || lines.next() != Some(&device_line(self)) {
-            return 0;
-        }
-        let Some(choices) = lines.map(parse_choice).collect::<Option<HashMap<_, _>>>() else { return 0 };
+        let Some(choices) = parse(profile, &device_of(self)) else { return 0 };
         let count = choices.len();
         *lock(&self.0.choices) = Choices(choices);
         count
     }
 
-    /// The profile's kernel for `problem`, unless the self-test has since ruled it out.
-    pub(crate) fn tuned_kernel(&self, problem: &Problem) -> Option<Kernel> {
-        let kernel = lock(&self.0.choices).0.get(&Key::of(problem)).copied();
-        kernel.filter(|kernel| kernel.fits(&problem.rows, problem.precision, &self.traits()))
+    pub(crate) fn tuned_kernel(&self, problem: &MatmulProblem) -> Option<Kernel> {
+        lock(&self.0.choices).0.get(&Key::of(problem)).copied()
     }
 }
 
 impl Profile {
     pub(super) fn new(context: &Context, entries: Vec<Tuned>) -> Self {
-        Self { device: device_line(context), entries }
+        Self { device: device_of(context), entries }
     }
 
     /// What was found, the largest tensors first.
@@ -77,7 +71,7 @@ impl Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "{HEADING}\n{}", self.device)?;
+        writeln!(formatter, "{HEADING}\n{} {}", env!("CARGO_PKG_VERSION"), self.device)?;
         self.entries.iter().try_for_each(|Tuned { key, kernel, .. }| {
             let [matrices, rows, chunks, columns] = key.sizes;
             writeln!(formatter, "{} {matrices} {rows} {chunks} {columns} {:?} {kernel}", key.format, key.precision)
@@ -106,7 +100,7 @@ impl Tuned {
         self.default
     }
 
-    /// The time of one product with the default kernel, as the search began.
+    /// The time of one matmul with the default kernel, as the search began.
     pub fn default_time(&self) -> Duration {
         self.default_time
     }
@@ -123,10 +117,18 @@ impl Tuned {
 }
 
 impl Key {
-    pub fn of(problem: &Problem) -> Self {
-        let sizes = [problem.matrices, problem.matrix_rows, problem.rows.chunks, problem.columns];
-        Self { format: problem.rows.format, sizes, precision: problem.precision }
+    pub fn of(problem: &MatmulProblem) -> Self {
+        let sizes = [problem.matrices, problem.m, problem.row.chunks, problem.n];
+        Self { format: problem.row.format.name(), sizes, precision: problem.precision }
     }
+}
+
+/// The choices of a whole profile that was made on `device`.
+fn parse(profile: &str, device: &str) -> Option<HashMap<Key, Kernel>> {
+    let mut lines = profile.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+    // The release that wrote it is recorded only for people.
+    let (heading, (_release, made_on)) = (lines.next()?, lines.next()?.split_once(' ')?);
+    (heading == HEADING && made_on == device).then(|| lines.map(parse_choice).collect())?
 }
 
 fn parse_choice(line: &str) -> Option<(Key, Kernel)> {
@@ -139,15 +141,55 @@ fn parse_choice(line: &str) -> Option<(Key, Kernel)> {
     Some((Key { format: format.parse::<Format>().ok()?.name(), sizes, precision }, Kernel::parse(kernel)?))
 }
 
-/// All that a profile's timings depend on.
-fn device_line(context: &Context) -> String {
-    let (device, version) = (context.device(), env!("CARGO_PKG_VERSION"));
-    let (info, traits) = (device.adapter_info(), context.traits());
+fn device_of(context: &Context) -> String {
+    describe(&context.device().adapter_info(), &context.traits())
+}
+
+/// All that a profile's timings depend on. Stored profiles hold this text, so it must stay as it is.
+fn describe(info: &wgpu::AdapterInfo, device: &DeviceTraits) -> String {
     let (name, driver) = (&info.name, format!("{} {}", info.driver, info.driver_info));
-    let options = [traits.subgroups, traits.packed_dots, traits.cooperative_side.is_some()].map(u8::from);
-    let limits = [traits.max_threads, traits.workgroup_bytes];
-    format!(
-        "{version} {:?} {:x}:{:x} {name:?} {driver:?} {options:?} {limits:?}",
-        info.backend, info.vendor, info.device
-    )
+    let options = [device.subgroups, device.packed_dots, device.mma_dim.is_some()].map(u8::from);
+    let limits = [device.max_threads, device.workgroup_bytes];
+    format!("{:?} {:x}:{:x} {name:?} {driver:?} {options:?} {limits:?}", info.backend, info.vendor, info.device)
+}
+
+#[cfg(all(test, feature = "iq2", feature = "iq4"))]
+mod tests {
+    use super::*;
+    use crate::ops::Problem;
+    use crate::weights::RowFormat;
+
+    /// As `lutquant tune` of release 0.1.0 wrote it on an H100. Never change this file.
+    const STORED: &str = include_str!("../../tests/data/profile-0.1.0-h100.txt");
+
+    fn h100(driver_info: &str) -> (String, DeviceTraits) {
+        let info = wgpu::AdapterInfo {
+            name: "NVIDIA H100 80GB HBM3".into(),
+            vendor: 0x10de,
+            device: 0x2330,
+            driver: "NVIDIA".into(),
+            driver_info: driver_info.into(),
+            ..wgpu::AdapterInfo::new(wgpu::DeviceType::DiscreteGpu, wgpu::Backend::Vulkan)
+        };
+        let device = crate::catalogue::DeviceClass::Discrete.traits();
+        (describe(&info, &device), device)
+    }
+
+    #[test]
+    fn a_profile_of_the_first_release_is_taken_whole_on_its_device_and_driver() {
+        let (description, device) = h100("580.178.04");
+        for profile in [STORED.to_owned(), STORED.replace("\n0.1.0 ", "\n0.0.1 ")] {
+            let choices = parse(&profile, &description).unwrap();
+            assert_eq!(choices.len(), 10);
+            for line in STORED.lines().skip(2) {
+                let (key, _) = parse_choice(line).unwrap();
+                let ([matrices, m, chunks, n], format) = (key.sizes, key.format.parse().unwrap());
+                let (row, precision, epilogue) = (RowFormat { format, chunks }, key.precision, Default::default());
+                let problem = MatmulProblem { row, m, matrices, n, precision, has_experts: matrices > 1, epilogue };
+                let kernel = choices[&Key::of(&problem)];
+                assert!(line.ends_with(&format!(" {kernel}")) && problem.fits(kernel, &device), "{line}");
+            }
+        }
+        assert!(parse(STORED, &h100("590.1").0).is_none());
+    }
 }

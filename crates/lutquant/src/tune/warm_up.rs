@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use super::trial::Trial;
 use crate::error::Result;
 
 /// An H100 needs about 200 ms.
@@ -25,14 +24,14 @@ impl WarmUp {
         Self { length: LONGEST.min(budget / 40), last_end: None }
     }
 
-    /// Loads the GPU with the best kernel so far, unless that has just been done.
-    pub async fn run(&mut self, trial: &Trial) -> Result<()> {
+    /// Keeps the GPU busy with `work`, unless that has just been done.
+    pub async fn run<Work: Future<Output = Result<Duration>>>(&mut self, work: impl Fn() -> Work) -> Result<()> {
         if self.last_end.is_some_and(|end| end.elapsed() < LASTS_FOR) {
             return Ok(());
         }
         let start = Instant::now();
         while start.elapsed() < self.length {
-            trial.champion_time().await?;
+            work().await?;
         }
         self.last_end = Some(Instant::now());
         Ok(())

@@ -52,7 +52,7 @@ impl<'a> Matrix<'a> {
         Ok(Self { descriptor: self.descriptor.with_scales(scales)?, ..self })
     }
 
-    /// The rows of `pieces`, one piece after another, so that one product computes them all: Q, K and V, say.
+    /// The rows of `pieces`, one piece after another, so that one matmul computes them all: Q, K and V, say.
     /// They must agree in format, row length and number of matrices. Nothing is copied yet.
     pub fn stack<Piece: AsMatrix + 'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> Result<Self> {
         let pieces = pieces.into_iter().map(AsMatrix::as_matrix).collect::<Result<Vec<_>>>()?;

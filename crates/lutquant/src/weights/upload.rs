@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use lutquant_block::layout::TILE_ROWS;
 
-use super::{AsMatrix, Descriptor, Part, PartPlan, Uploaded, Weights};
+use super::{AsMatrix, Descriptor, Segment, SegmentPlan, Uploaded, Weights};
 use crate::device::{Download, for_each_in_parallel, lock, scoped};
 use crate::error::{Result, ensure_at_most, ensure_equal};
 use crate::{Context, Error, Format};
@@ -26,16 +26,16 @@ impl Context {
 
     /// Allocates for a tensor whose bytes arrive in pieces, from a download or a browser's `File`.
     pub async fn begin_upload(&self, descriptor: &Descriptor) -> Result<Upload> {
-        let plans = PartPlan::split(descriptor, &self.traits())?;
+        let plans = SegmentPlan::split(descriptor, &self.traits())?;
         let table = self.table(descriptor.format()).await?;
-        let mut parts = Vec::new();
+        let mut segments = Vec::new();
         for plan in plans {
             let buffer =
                 scoped(self.device(), "allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
-            parts.push(Part { plan, buffer: buffer.await? });
+            segments.push(Segment { plan, buffer: buffer.await? });
         }
         Ok(Upload {
-            weights: Uploaded { context: self.clone(), descriptor: descriptor.clone(), table, parts },
+            weights: Uploaded { context: self.clone(), descriptor: descriptor.clone(), table, segments },
             received: 0,
             next: (0, 0),
             unfinished_tile: Vec::new(),
@@ -62,7 +62,7 @@ impl Context {
 pub struct Upload {
     weights: Uploaded,
     received: u64,
-    /// The part, and the tile in it, that the next bytes belong to.
+    /// The segment, and the tile in it, that the next bytes belong to.
     next: (usize, u32),
     unfinished_tile: Vec<u8>,
     repacked: Vec<[u32; TILE_ROWS]>,
@@ -112,16 +112,16 @@ impl Upload {
         if self.is_spoiled { Err(Error::Unsupported { reason: reason.into() }) } else { Ok(()) }
     }
 
-    /// The bytes in the file of one tile of the current part.
+    /// The bytes in the file of one tile of the current segment.
     fn file_bytes_of(&self, tile: u32) -> usize {
         let descriptor = &self.weights.descriptor;
-        self.weights.parts[self.next.0].plan.rows_of_tile(tile, descriptor.rows()).len() * descriptor.row_bytes()
+        self.weights.segments[self.next.0].plan.rows_of_tile(tile, descriptor.rows()).len() * descriptor.row_bytes()
     }
 
     /// Uploads a piece of whole tiles, at least one, from the start of `bytes`. Returns how many bytes they were.
     async fn write_tiles(&mut self, bytes: &[u8]) -> Result<usize> {
-        let (part, first_tile) = self.next;
-        let plan = self.weights.parts[part].plan;
+        let (segment, first_tile) = self.next;
+        let plan = self.weights.segments[segment].plan;
         let (mut tiles, mut taken) = (Vec::new(), 0);
         for tile in (first_tile..plan.tiles()).take((2 * PIECE_BYTES).div_ceil(plan.tile_bytes as usize)) {
             let Some(tile) = bytes.get(taken..taken + self.file_bytes_of(tile)).filter(|_| taken < PIECE_BYTES) else {
@@ -133,7 +133,7 @@ impl Upload {
         let end = first_tile + tiles.len() as u32;
         let exponents = self.repack(tiles, plan.tile_bytes as usize);
 
-        let (context, buffer) = (&self.weights.context, &self.weights.parts[part].buffer);
+        let (context, buffer) = (&self.weights.context, &self.weights.segments[segment].buffer);
         let written = scoped(context.device(), "uploading weights", || {
             let first_tile = u64::from(first_tile);
             context.queue().write_buffer(buffer, first_tile * plan.tile_bytes, bytemuck::cast_slice(&self.repacked));
@@ -145,7 +145,7 @@ impl Upload {
         if let Some(previous) = self.in_flight.replace(context.start_download(buffer, 0, 4).await?) {
             previous.finish(|_| ()).await?;
         }
-        self.next = if end == plan.tiles() { (part + 1, 0) } else { (part, end) };
+        self.next = if end == plan.tiles() { (segment + 1, 0) } else { (segment, end) };
         Ok(taken)
     }
 

@@ -61,7 +61,7 @@ fn other_work_and_a_growing_workspace_may_come_between_the_parts_of_a_call() {
 }
 
 #[test]
-fn products_that_share_x_fill_one_interleaved_output() {
+fn matmuls_that_share_x_fill_one_interleaved_output() {
     // F32 weights need their activations in another layout than the others do.
     let layers = [(Format::Iq4Nl, 21), (Format::Q4_0, 700), (Format::F32, 3)];
     let stride: usize = layers.iter().map(|layer| layer.1).sum();

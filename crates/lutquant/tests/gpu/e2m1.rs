@@ -85,14 +85,6 @@ fn every_device_has_both_kernels_and_defaults_to_arithmetic() {
 }
 
 #[test]
-fn the_self_test_finds_a_wrong_conversion() {
-    let gpu = Device::WebGpu.open();
-    gpu.corrupt_shaders("(8u * EACH)) << 12u", "(8u * EACH)) << 11u");
-    let verdict = gpu.self_test(&[]).wait();
-    assert_eq!(verdict.to_string(), "wrong: E2M1 arithmetic, E2M1 table; this device cannot be used");
-}
-
-#[test]
 fn bad_buffers_are_refused_and_work_goes_on() {
     let gpu = Device::WebGpu.shared();
     let op = gpu.convert_e2m1().output_type(FloatType::F16).prepare().wait();

@@ -36,10 +36,13 @@ fn the_baseline_runs_where_a_fast_kernel_fails_to_compile() {
 #[test]
 fn a_baseline_that_fails_to_compile_is_an_error() {
     let gpu = Device::Full.open();
-    gpu.sabotage_shaders("const CHUNKS = 7u;");
+    gpu.sabotage_shaders("CHUNKS = 7u;");
     let error = gpu.matmul(&upload_ones(&gpu, &[1, 224])).prepare().refusal();
     assert!(matches!(error, Error::Device { .. }), "{error}");
     assert!(error.to_string().starts_with("the GPU device failed while compiling lutquant IQ4_NL"), "{error}");
+    let weights_wgsl = lutquant_shaders::FILES.iter().find(|file| file.name == "common/weights").unwrap();
+    let line = 1 + weights_wgsl.text.lines().position(|line| line.starts_with("const CHUNKS")).unwrap();
+    assert!(error.to_string().contains(&format!(" matmul/gemv: common/weights.wgsl:{line}: ")), "{error}");
     assert_eq!(error.to_string().lines().count(), 1);
     assert_works(&gpu);
 }

@@ -26,7 +26,7 @@ static CRAMPED: LazyLock<[Context; 2]> = LazyLock::new(|| {
 });
 
 #[test]
-fn plain_products() {
+fn plain_matmuls() {
     check_anywhere(&COLUMNS, any::<bool>(), |is_half, m, n| {
         Case::matmul(FORMAT, &[m, K], n).types(if is_half { F16 } else { F32 }, F32)
     });

@@ -91,12 +91,16 @@ fn options() {
 }
 
 #[test]
-fn a_row_too_long_for_one_dispatch_to_convert() {
+fn a_row_too_long_for_one_dispatch_to_quantize() {
     let gpu = crate::common::open_with(|limits| limits.max_compute_workgroups_per_dimension = 2);
-    let op = gpu.matmul(&upload_ones(&gpu, &[1, 1 << 16])).precision(Precision::Exact).prepare();
-    assert!(matches!(op.refusal(), Error::TooLarge { limit: 2, .. }));
-    let op = gpu.experts(&upload_ones(&gpu, &[1 << 16, 1, 32]), 1 << 16).prepare();
-    assert!(matches!(op.refusal(), Error::TooLarge { limit: 2, .. }));
+    let (weights, x) = (upload_ones(&gpu, &[1, 1 << 16]), gpu.create_buffer(&vec![1.0f32; (1 << 16) + 1]).wait());
+    let int8 = gpu.matmul(&weights).kernels().into_iter().find(|kernel| kernel.name() == "int8").unwrap();
+    assert!(matches!(gpu.matmul(&weights).kernel(int8).prepare().refusal(), Error::TooLarge { limit: 2, .. }));
+
+    // A copy has no such limit, as its threads loop.
+    let (op, y) = (gpu.matmul(&weights).precision(Precision::Exact).prepare().wait(), zeros(&gpu, 1));
+    gpu.submit(&op.bind(x.slice(4..), &y, 1).unwrap()).wait();
+    assert_eq!(gpu.read::<f32>(&y).wait(), [65536.0]);
     assert_works(&gpu);
 }
 
@@ -133,7 +137,7 @@ fn views() {
 }
 
 #[test]
-fn products_that_share_x() {
+fn matmuls_that_share_x() {
     let gpu = Device::Full.shared();
     let [op, longer] = [32, 96].map(|k| gpu.matmul(&upload_ones(gpu, &[3, k])).tuned_for(&[2]).prepare().wait());
     let (x, y) = (zeros(gpu, 192), zeros(gpu, 100));

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use lutquant::Format;
 use lutquant::catalogue::{DeviceClass, Entry, entries};
+use lutquant_shaders::Shader;
+use lutquant_testkit::shaders::assert_matches_host;
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, ArraySize, Block, Expression, Function, Handle, MathFunction, Module, Statement, TypeInner};
@@ -46,12 +48,32 @@ fn parse(source: &str, capabilities: Capabilities) -> Result<(Module, ModuleInfo
 }
 
 #[test]
-fn every_format_has_a_valid_product_for_every_class_of_device() {
+fn every_format_has_a_valid_matmul_for_every_class_of_device() {
     for format in Format::ALL {
-        let products = catalogue().iter().filter(|parsed| parsed.entry.name.starts_with(&format!("product {format} ")));
-        let devices: HashSet<_> = products.map(|parsed| parsed.entry.device).collect();
+        let is_of_format = |name: &str| name.starts_with("matmul/") && name.contains(&format!(" {format} "));
+        let matmuls = catalogue().iter().filter(|parsed| is_of_format(&parsed.entry.name));
+        let devices: HashSet<_> = matmuls.map(|parsed| parsed.entry.device).collect();
         assert_eq!(devices.len(), DeviceClass::ALL.len(), "{format}");
     }
+}
+
+#[test]
+fn every_kernel_is_in_the_catalogue_and_is_what_the_host_takes_it_for() {
+    let mut kernels = HashSet::new();
+    for Parsed { entry, .. } in catalogue().iter().filter(|parsed| kernels.insert(parsed.entry.shader.kernel)) {
+        assert_matches_host(&entry.shader);
+    }
+    let all = lutquant_shaders::FILES.iter().filter(|file| file.text.contains("@compute"));
+    assert_eq!(kernels, all.map(|file| file.name).collect());
+}
+
+#[test]
+#[should_panic(expected = "the uniform of e2m1/convert")]
+fn a_twin_whose_fields_are_swapped_is_noticed() {
+    lutquant_shaders::uniform! {
+        struct Arena { output_start: u32, input_start: u32, input_is_in_output: u32, output_halves: u32 }
+    }
+    assert_matches_host(&Shader::new::<Arena>("e2m1/convert").slot("method", "e2m1/methods"));
 }
 
 #[test]
@@ -227,7 +249,7 @@ fn every_table_can_be_a_const_array_for_the_benchmark() {
     let kernel = lutquant::Kernel::parse("f32:1.1.8.1.1").map(lutquant::Kernel::with_const_table);
     for &format in Format::ALL.iter().filter(|format| format.has_table()) {
         let weights = lutquant::Descriptor::new(format, &[16, 256]).unwrap();
-        let entry = lutquant::catalogue::product(&weights, 1, Default::default(), DeviceClass::Bare, kernel).unwrap();
+        let entry = lutquant::catalogue::matmul(&weights, 1, Default::default(), DeviceClass::Bare, kernel).unwrap();
         parse(&entry.source(), Capabilities::empty()).unwrap_or_else(|error| panic!("{format}: {error}"));
     }
 }

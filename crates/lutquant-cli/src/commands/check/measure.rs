@@ -10,8 +10,8 @@ use lutquant::files::{Model, Tensor};
 use lutquant::synthetic::Random;
 use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights, reference};
 
+use crate::multiplier::{Inputs, Multiplier, Routing};
 use crate::options::Options;
-use crate::product::{Inputs, Product, Routing};
 use crate::rows::{self, Decoder};
 
 /// Enough for the kernel that serves prompts, and no whole number of its tiles.
@@ -28,7 +28,7 @@ const TIMING: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub struct Measured {
-    /// The larger of the two products' normalised mean squared errors.
+    /// The larger of the two matmuls' normalised mean squared errors.
     pub error: Option<f64>,
     pub us: Option<f64>,
     pub gb_per_s: Option<f64>,
@@ -46,8 +46,8 @@ pub async fn compile_ahead(gpu: &Context, model: &Model, options: &Options) {
     let compile = async |name| {
         let weights = gpu.upload(&model.tensor(name)?).await?;
         let [few, many] = trials(weights.descriptor());
-        let product = |inputs, tokens| Product::prepare(gpu, &weights, inputs, tokens, options.precision());
-        _ = join3(Decoder::prepare(gpu, &weights), product(&few, 1), product(&many, many.tokens)).await;
+        let matmul = |inputs, tokens| Multiplier::prepare(gpu, &weights, inputs, tokens, options.precision());
+        _ = join3(Decoder::prepare(gpu, &weights), matmul(&few, 1), matmul(&many, many.tokens)).await;
         anyhow::Ok(())
     };
     join_all(distinct.take(AHEAD_TENSORS).map(|info| compile(info.name()))).await;
@@ -68,19 +68,19 @@ impl Measured {
         }
 
         let [few, many] = trials(shape);
-        let mat_vec = Product::prepare(gpu, &weights, &few, 1, options.precision()).await?;
+        let mat_vec = Multiplier::prepare(gpu, &weights, &few, 1, options.precision()).await?;
         self.compare("the mat-vec", &result_of(&mat_vec).await?, &few.reference(&matrix)?, options)?;
         let seconds = time(gpu, &mat_vec).await?;
         let bytes = (few.slots() * shape.rows()) as f64 * shape.row_bytes() as f64;
         (self.us, self.gb_per_s) = (Some(seconds * 1e6), Some(bytes / seconds / 1e9));
 
-        let y = result_of(&Product::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?).await?;
+        let y = result_of(&Multiplier::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?).await?;
         let (mut actual, mut expected) = (Vec::new(), Vec::new());
         for rows in samples(shape.rows()) {
             actual.extend(y.chunks(shape.rows()).flat_map(|column| &column[rows.clone()]));
             expected.extend(many.reference(&Matrix::rows_of(&matrix, rows)?)?);
         }
-        self.compare("the product of many columns", &actual, &expected, options)
+        self.compare("the matmul of many columns", &actual, &expected, options)
     }
 
     fn compare(&mut self, what: &str, actual: &[f32], expected: &[f32], options: &Options) -> Result<()> {
@@ -117,7 +117,7 @@ fn samples(count: usize) -> impl Iterator<Item = Range<usize>> {
     samples.take(if count > SAMPLE_ROWS { 3 } else { 1 })
 }
 
-/// The inputs of the mat-vecs, and of the product of many columns, in which every expert gets its turn.
+/// The inputs of the mat-vecs, and of the matmul of many columns, in which every expert gets its turn.
 fn trials(shape: &Descriptor) -> [Inputs; 2] {
     let tokens = [LEAST_OUTPUTS.div_ceil(shape.rows()), MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS))];
     tokens.map(|tokens| random_inputs(shape, tokens))
@@ -132,19 +132,19 @@ fn random_inputs(shape: &Descriptor, tokens: usize) -> Inputs {
     Inputs { tokens, x: Random(1).values(tokens * shape.row_length()), routing }
 }
 
-async fn result_of(product: &Product<'_>) -> Result<Vec<f32>> {
+async fn result_of(matmul: &Multiplier<'_>) -> Result<Vec<f32>> {
     let mut y = Vec::new();
     let keep = |piece: &[f32]| {
         y.extend_from_slice(piece);
         Ok(())
     };
-    product.run(keep).await?;
+    matmul.run(keep).await?;
     Ok(y)
 }
 
 /// Seconds for one token, over enough repeats in one submission to hide the wait for it.
-async fn time(gpu: &Context, product: &Product<'_>) -> Result<f64> {
-    let (call, y) = product.bind(0..1).await?;
+async fn time(gpu: &Context, matmul: &Multiplier<'_>) -> Result<f64> {
+    let (call, y) = matmul.bind(0..1).await?;
     let (mut repeats, mut best) = (1, f64::INFINITY);
     loop {
         let start = Instant::now();

@@ -131,7 +131,7 @@ fn sixteen_bit_outputs_round_to_nearest_even() {
 #[test]
 fn the_baseline_rounds_alike_where_the_packing_kernel_fails_to_compile() {
     let gpu = Device::WebGpu.open();
-    gpu.sabotage_shaders("return pack2x16float(values)");
+    gpu.sabotage_shaders("const PACKS_F16 = true");
     check_rounding(&gpu, FloatType::F16);
     assert_eq!(gpu.pipeline_count(), 2);
 }

@@ -1,0 +1,99 @@
+//! From the caller's views to dispatches that can be recorded.
+
+mod operand;
+mod plan;
+mod staging;
+mod view;
+mod workspace;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+pub(crate) use operand::{Bound, BufferRange, Operand};
+pub(crate) use plan::{Plan, windows};
+pub(crate) use staging::{Arena, InPlace, copy_shader};
+pub use view::View;
+pub(crate) use view::ensure_whole_words;
+pub(crate) use workspace::Workspace;
+
+use crate::Context;
+use crate::device::{Pipeline, lock, scoped_now};
+
+/// An op that is bound to its buffers and checked. It is cheap to clone, and can be kept and recorded any number of times.
+#[derive(Clone, Debug)]
+pub struct Call {
+    context: Context,
+    dispatches: Arc<[Dispatch]>,
+    groups: Arc<Mutex<BindGroups>>,
+    range: Range<usize>,
+}
+
+#[derive(Debug)]
+struct Dispatch {
+    pipeline: Pipeline,
+    /// In the order of the kernel's bindings.
+    buffers: Vec<BufferRange>,
+    workgroups: [u32; 3],
+    starts_part: bool,
+}
+
+/// One for each dispatch, and the workspace that they hold, if any does.
+#[derive(Debug)]
+struct BindGroups {
+    groups: Vec<wgpu::BindGroup>,
+    workspace: Option<wgpu::Buffer>,
+}
+
+impl Call {
+    /// Records the op. This may replace the pass's pipeline and its bind groups 0 and 1.
+    pub fn record(&self, pass: &mut wgpu::ComputePass<'_>) {
+        let mut bound = lock(&self.groups);
+        // A workspace that has been outgrown still serves this call. Moving to the new one lets it be freed.
+        if bound.workspace.is_some() && bound.workspace != self.context.0.workspace.buffer() {
+            let rebind = || BindGroups::new(&self.context, &self.dispatches);
+            if let Ok(groups) = scoped_now(self.context.device(), "binding an op", rebind) {
+                *bound = groups;
+            }
+        }
+        for index in self.range.clone() {
+            let Dispatch { pipeline, workgroups: [x, y, z], .. } = &self.dispatches[index];
+            pass.set_pipeline(&pipeline.raw);
+            pass.set_bind_group(0, &bound.groups[index], &[]);
+            pass.dispatch_workgroups(*x, *y, *z);
+        }
+    }
+
+    /// The call in parts, which may go into separate submissions so that none runs into a GPU watchdog. Record them
+    /// in order; other work may come between them. See [`ProductBuilder::columns_per_part`](crate::ProductBuilder::columns_per_part).
+    pub fn parts(&self) -> Vec<Call> {
+        let starts: Vec<usize> = self.range.clone().filter(|&index| self.dispatches[index].starts_part).collect();
+        let ends = starts.iter().skip(1).chain([&self.range.end]);
+        starts.iter().zip(ends).map(|(&start, &end)| Self { range: start..end, ..self.clone() }).collect()
+    }
+
+    /// How many dispatches [`record`](Self::record) makes.
+    pub fn dispatch_count(&self) -> usize {
+        self.range.len()
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl BindGroups {
+    /// Call this inside an error scope.
+    fn new(context: &Context, dispatches: &[Dispatch]) -> Self {
+        let uses_workspace =
+            dispatches.iter().flat_map(|dispatch| &dispatch.buffers).any(|range| range.buffer.is_none());
+        let workspace = context.0.workspace.buffer().filter(|_| uses_workspace);
+        let group = |dispatch: &Dispatch| {
+            let bindings = dispatch.buffers.iter().map(|&BufferRange { ref buffer, offset, size }| {
+                let buffer = buffer.as_ref().or(workspace.as_ref()).expect("an op reserves the workspace that it uses");
+                wgpu::BufferBinding { buffer, offset, size }
+            });
+            context.bind_group(&dispatch.pipeline.layout, bindings)
+        };
+        Self { groups: dispatches.iter().map(group).collect(), workspace }
+    }
+}

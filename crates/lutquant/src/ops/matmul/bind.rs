@@ -1,0 +1,205 @@
+//! Turns matmuls and their operands into dispatches.
+//!
+//! A call's output columns are cut into *windows* that fit every binding and the workspace. For each window the
+//! activations are brought into the layout that the kernel reads, and then every segment of the weights is multiplied.
+
+use std::ops::Range;
+
+use lutquant_shaders::uniform;
+
+use super::MatmulProblem;
+use super::activations::Source;
+use super::prepared::{Prepared, ROUTE_WORDS};
+use super::problem::Jobs;
+use crate::call::{Bound, BufferRange, Operand, Plan, windows};
+use crate::error::Result;
+use crate::ops::Compiled;
+use crate::weights::SegmentPlan;
+use crate::{Call, Context};
+
+uniform! {
+    pub(super) struct MatmulArgs {
+        first_matrix: u32,
+        matrices: u32,
+        rows: u32,
+        tiles: u32,
+        first_column: u32,
+        columns: u32,
+        x_start: u32,
+        x_stride: u32,
+        output_start: u32,
+        output_stride: u32,
+        batch_columns: u32,
+        inner_matrices: u32,
+        outer_repeat: u32,
+        experts: u32,
+        slots: u32,
+        slots_per_input: u32,
+        ids_start: u32,
+        ids_stride: u32,
+        one: u32,
+    }
+}
+
+uniform! {
+    pub(super) struct RouteArgs {
+        ids_start: u32,
+        ids_stride: u32,
+        slots: u32,
+        skipped: u32,
+        columns: u32,
+        experts: u32,
+        block_n: u32,
+        jobs: u32,
+    }
+}
+
+/// One of the matmuls that read the same activations.
+pub(super) struct Target<'a> {
+    pub op: &'a Prepared,
+    pub bucket: &'a Compiled<MatmulProblem>,
+    pub y: Operand<'a>,
+    pub batches: Batches,
+}
+
+/// How columns map to a batch of matrices. jobs.wgsl describes the fields.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Batches {
+    pub columns: u32,
+    pub inner_matrices: u32,
+    pub outer_repeat: u32,
+}
+
+/// Every target has the same number of output columns. For experts, `ids` has a column of slots for each token.
+pub(super) fn bind(
+    context: &Context,
+    x: Operand<'_>,
+    ids: Option<Operand<'_>>,
+    targets: &[Target<'_>],
+) -> Result<Call> {
+    let mut plan = Plan::new(context);
+    let Prepared { slots, slots_per_input, .. } = *targets[0].op;
+    let mut most = columns_sharing(x.columns_per_binding(&plan.device)?, slots_per_input);
+    if let Some(ids) = &ids {
+        most = most.min(columns_sharing(ids.columns_per_binding(&plan.device)?, slots));
+    }
+    for (index, target) in targets.iter().enumerate() {
+        [x].iter().chain(&ids).try_for_each(|input| target.y.ensure_apart_from(input))?;
+        for earlier in &targets[..index] {
+            target.y.ensure_apart_from_output(&Operand { name: "another y", ..earlier.y })?;
+        }
+        most = most.min(target.op.window(target.bucket)?.0);
+        for segment in target.op.weights.segments() {
+            most = most.min(target.output_of(&segment.plan).columns_per_binding(&plan.device)?);
+        }
+    }
+
+    let targets: Vec<_> = targets.iter().filter(|target| !target.op.weights.segments().is_empty()).collect();
+    let is_aliased = x.shares_buffer_with(targets.iter().map(|target| &target.y));
+    let activations_of = |target: &Target<'_>| target.bucket.kernel.kind().activations();
+    for window in windows(0..targets.first().map_or(0, |target| target.y.count), most) {
+        plan.start_part();
+        for same_layout in targets.chunk_by(|a, b| activations_of(a) == activations_of(b)) {
+            let Target { op, bucket, .. } = same_layout[0];
+            let source = Source {
+                x: x.columns(&items_in(&window, slots_per_input)),
+                number: op.input,
+                chunks: bucket.problem.row.chunks,
+                is_aliased,
+                stand_in: op.weights.table(),
+            };
+            let x = activations_of(same_layout[0]).bind(&mut plan, &bucket.program, &source);
+            for target in same_layout {
+                let ids = ids.map_or(x.clone(), |ids| target.bind_ids(&mut plan, &window, ids));
+                target.multiply(&mut plan, &window, &x, &ids);
+            }
+            plan.free_scratch();
+        }
+    }
+    plan.finish()
+}
+
+/// The most consecutive columns that are sure to touch no more than `items`, where `sharing` columns share an item.
+fn columns_sharing(items: u32, sharing: u32) -> u32 {
+    (items - 1).saturating_mul(sharing).saturating_add(1)
+}
+
+/// The items that a window touches, where `sharing` columns share an item.
+fn items_in(window: &Range<u32>, sharing: u32) -> Range<u32> {
+    window.start / sharing..window.end.div_ceil(sharing)
+}
+
+impl<'a> Target<'a> {
+    /// The window's ids as the kernel reads them: as they are, or as routes.
+    fn bind_ids(&self, plan: &mut Plan<'_>, window: &Range<u32>, ids: Operand<'_>) -> Bound {
+        let (slots, program, block_n) = (self.op.slots, &self.bucket.program, self.bucket.kernel.kind().block()[1]);
+        let ids = ids.columns(&items_in(window, slots));
+        if self.bucket.problem.jobs(block_n) == Jobs::PerSlot {
+            return plan.stage(program, ids, &self.y).bind_all(&plan.device);
+        }
+        let columns = window.len() as u32;
+        let (ids, routes) = (ids.bind_all(&plan.device), plan.scratch(columns, 4 * ROUTE_WORDS).bind_all(&plan.device));
+        let [ids_start, ids_stride] = ids.start_and_stride(4);
+        let (skipped, experts, jobs) = (window.start % slots, self.experts(), self.jobs(window));
+        let args = RouteArgs { ids_start, ids_stride, slots, skipped, columns, experts, block_n, jobs };
+        plan.dispatch(program, args, [ids.range, routes.range.clone()], [1; 3]);
+        routes
+    }
+
+    fn multiply(&self, plan: &mut Plan<'_>, window: &Range<u32>, x: &Bound, ids: &Bound) {
+        let Self { op, bucket, batches, .. } = *self;
+        let ([x_start, x_stride], [ids_start, ids_stride]) = (x.start_and_stride(16), ids.start_and_stride(4));
+        for (segment, scale_and_bias) in op.weights.segments().iter().zip(&op.scale_and_bias) {
+            let SegmentPlan { first_matrix, matrices, rows, .. } = segment.plan;
+            let y = self.output_of(&segment.plan).bind(window.clone(), &plan.device);
+            let [output_start, output_stride] = y.start_and_stride(4);
+            let args = MatmulArgs {
+                first_matrix,
+                matrices,
+                rows,
+                tiles: segment.plan.tiles_per_matrix(),
+                first_column: window.start,
+                columns: window.len() as u32,
+                x_start,
+                x_stride,
+                output_start,
+                output_stride,
+                batch_columns: batches.columns,
+                inner_matrices: batches.inner_matrices,
+                outer_repeat: batches.outer_repeat,
+                experts: self.experts(),
+                slots: op.slots,
+                slots_per_input: op.slots_per_input,
+                ids_start,
+                ids_stride,
+                one: 1,
+            };
+            let own = [&segment.buffer, op.weights.table(), scale_and_bias].map(BufferRange::whole);
+            let buffers = own.into_iter().chain([&y, x, x, ids].map(|bound| bound.range.clone()));
+            let workgroups = [self.jobs(window), rows.div_ceil(bucket.kernel.kind().block()[0]), 1];
+            plan.dispatch(&bucket.program, args, buffers, workgroups);
+        }
+    }
+
+    fn output_of(&self, segment: &SegmentPlan) -> Operand<'a> {
+        let epilogue = self.op.epilogue;
+        let bytes_before = |row: u32| u64::from(row / epilogue.rows_per_value()) * epilogue.output.size() as u64;
+        self.y.within_columns(bytes_before(segment.first_row)..bytes_before(segment.first_row + segment.rows))
+    }
+
+    fn experts(&self) -> u32 {
+        self.op.weights.descriptor().matrices() as u32
+    }
+
+    /// For [`Jobs::Routed`], the most that any ids can make.
+    fn jobs(&self, window: &Range<u32>) -> u32 {
+        let (columns, block_n, per_batch) =
+            (window.len() as u32, self.bucket.kernel.kind().block()[1], self.batches.columns);
+        let job_of = |column: u32| column / per_batch * per_batch.div_ceil(block_n) + column % per_batch / block_n;
+        match self.bucket.problem.jobs(block_n) {
+            Jobs::Plain | Jobs::PerSlot => columns.div_ceil(block_n),
+            Jobs::Batched => job_of(window.end - 1) - job_of(window.start) + 1,
+            Jobs::Routed => columns.min(columns / block_n + self.experts() + 1),
+        }
+    }
+}

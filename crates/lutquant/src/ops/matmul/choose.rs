@@ -1,0 +1,164 @@
+//! Which kernel computes a matmul: a pure function of its shape, its format and the device.
+//!
+//! The numbers come from sweeps on an H100. wgpu does not tell how many multiprocessors a GPU has, so a
+//! [`Tuner`](crate::Tuner) can do better on others.
+
+use lutquant_block::decoder::Values;
+use lutquant_block::layout::TILE_ROWS;
+
+use super::gemm::Gemm;
+use super::gemv::{Dots, Gemv, TILE_THREADS};
+use super::kernel::MatmulKind;
+use super::{Kernel, MatmulProblem};
+use crate::device::{DeviceTraits, MULTIPROCESSORS};
+use crate::ops::Problem;
+
+/// A gemm workgroup of eight subgroups: its subtiles, their fragments, and the chunks of a step. The subgroups that are
+/// left over split k.
+type GemmShape = ([u32; 2], [u32; 2], u32);
+
+const GEMM_SHAPES: [GemmShape; 11] = [
+    ([4, 2], [4, 4], 1),
+    ([2, 2], [4, 4], 2),
+    ([2, 2], [4, 2], 2),
+    ([4, 1], [2, 2], 2),
+    ([4, 1], [2, 1], 2),
+    ([4, 1], [2, 2], 4),
+    ([4, 1], [2, 1], 4),
+    ([2, 1], [2, 4], 4),
+    ([2, 1], [2, 2], 4),
+    ([1, 2], [2, 1], 8),
+    ([2, 1], [1, 1], 8),
+];
+
+/// For a GPU that is not large.
+const MODEST_GEMM_SHAPE: GemmShape = ([2, 1], [2, 2], 2);
+
+pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
+    let chooser = Chooser { problem, device };
+    // Where the width may vary, a gemm workgroup must allow for the widest, and wastes the difference.
+    let suits_gemm = device.is_large && device.subgroup_widths[0] == device.subgroup_widths[1];
+    let [int8, f32] =
+        if device.subgroups { [Dots::Int8Subgroups, Dots::F32Subgroups] } else { [Dots::Int8, Dots::F32] };
+    let preferred = [
+        chooser.gemm().filter(|_| suits_gemm),
+        chooser.gemv(Dots::Int8Inline).filter(|_| device.packed_dots_are_native && chooser.wants_large_workgroups()),
+        chooser.gemv(int8).filter(|_| device.packed_dots_are_native),
+        chooser.gemv(f32),
+    ];
+    preferred.into_iter().flatten().next().unwrap_or_else(|| baseline(problem, device))
+}
+
+/// One kernel of each kind that the device can run, the baseline first.
+pub(super) fn each_kind(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
+    let chooser = Chooser { problem, device };
+    let gemvs = Dots::ALL.into_iter().filter(|&dots| dots != Dots::F32).filter_map(|dots| chooser.gemv(dots));
+    [baseline(problem, device)].into_iter().chain(gemvs).chain(chooser.gemm()).collect()
+}
+
+/// Every shape of gemm that the device can run.
+pub(super) fn each_gemm(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
+    GEMM_SHAPES.into_iter().filter_map(|shape| Chooser { problem, device }.gemm_of(shape)).collect()
+}
+
+fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
+    let least = Gemv { dots: Dots::F32, block_n: 1, tiles: 1, split_k: 8, prefetch: 1, table_copies: 1 };
+    Chooser { problem, device: &device.without_options() }.gemv(Dots::F32).unwrap_or(least.into_kernel())
+}
+
+struct Chooser<'a> {
+    problem: &'a MatmulProblem,
+    device: &'a DeviceTraits,
+}
+
+impl Chooser<'_> {
+    /// The gemm whose waves of workgroups should end soonest.
+    fn gemm(&self) -> Option<Kernel> {
+        if self.problem.n <= 8 {
+            return None;
+        }
+        if !self.device.is_large {
+            return self.gemm_of(MODEST_GEMM_SHAPE);
+        }
+        let with_time = |shape: GemmShape| {
+            let (kernel, step_chunks) = (self.gemm_of(shape)?, shape.2);
+            let [block_m, block_n] = kernel.kind().block();
+            let workgroups = u64::from(self.problem.m.div_ceil(block_m)) * self.jobs(block_n);
+            // In nanoseconds: a step waits, decodes and multiplies, and a workgroup has to start and end.
+            let step = u64::from(300 + block_m * step_chunks + block_m * block_n * step_chunks / 70);
+            let workgroup = 4000 + u64::from(self.problem.row.chunks.div_ceil(step_chunks)) * step;
+            Some((kernel, workgroups.div_ceil(MULTIPROCESSORS.into()).saturating_mul(workgroup)))
+        };
+        GEMM_SHAPES.into_iter().filter_map(with_time).min_by_key(|&(_, time)| time).map(|(kernel, _)| kernel)
+    }
+
+    fn gemm_of(&self, (subtiles, frags, step_chunks): GemmShape) -> Option<Kernel> {
+        let (mma_dim, max_width) = (self.device.mma_dim?, self.device.subgroup_widths[1]);
+        let split_k = 8 / (subtiles[0] * subtiles[1]);
+        [8, 4].into_iter().find_map(|storing| {
+            let gemm = Gemm { mma_dim, max_width, subtiles, frags, step_chunks, split_k, storing, table_copies: 1 };
+            self.with_table(&gemm, self.device.workgroup_bytes)
+        })
+    }
+
+    fn gemv(&self, dots: Dots) -> Option<Kernel> {
+        let block_n = self.problem.n.min(8);
+        if dots == Dots::Int8Inline && block_n > 2 {
+            return None;
+        }
+        if self.wants_large_workgroups() && dots.has_subgroups() {
+            return self.with_table(&self.large_gemv(dots, block_n), self.device.workgroup_bytes);
+        }
+        // Several small workgroups share a multiprocessor's memory, and each stages the table anew.
+        let table_bytes = if self.device.is_large && self.problem.n == 8 { 16 << 10 } else { 8 << 10 };
+        self.with_table(&self.small_gemv(dots, block_n), table_bytes)
+    }
+
+    /// Few columns leave registers for a thousand threads, on a GPU that is large enough to use them.
+    fn wants_large_workgroups(&self) -> bool {
+        self.device.is_large && self.device.max_threads >= 1024 && self.problem.n <= 4
+    }
+
+    /// Whole waves of large workgroups, which stage the table and the activations once for each multiprocessor.
+    fn large_gemv(&self, dots: Dots, block_n: u32) -> Gemv {
+        let (row, matrix_tiles) = (self.problem.row, self.problem.m.div_ceil(TILE_ROWS as u32));
+        let most_threads = if block_n <= 2 && dots.is_int8() || block_n == 1 { 1024 } else { 512 };
+        let all_tiles = u64::from(matrix_tiles) * self.jobs(block_n);
+        let waves = all_tiles.div_ceil((MULTIPROCESSORS * most_threads / (8 * TILE_THREADS)).into());
+        let tiles = (all_tiles.div_ceil(waves * u64::from(MULTIPROCESSORS)) as u32).min(matrix_tiles);
+        let thread_chunks = row.chunks.div_ceil(most_threads / (tiles * TILE_THREADS) / 8 * 8);
+        // A thread has the registers to load all its chunks at once, unless its format has both a table and two scales.
+        let has_one_scale = matches!(row.decoder().values, Values::Integers { scale_per_half: false, .. });
+        let has_registers = block_n == 1 && dots.is_int8() && (has_one_scale || !row.format.has_table());
+        let prefetch = if has_registers && thread_chunks <= 4 { thread_chunks } else { 1 };
+        let split_k = row.chunks.div_ceil(thread_chunks).next_multiple_of(8);
+        Gemv { dots, block_n, tiles, split_k, prefetch, table_copies: 1 }
+    }
+
+    /// Many small workgroups, with k split just far enough to fill the GPU.
+    fn small_gemv(&self, dots: Dots, block_n: u32) -> Gemv {
+        let (threads, all_threads) = if block_n >= 8 { (128, 1 << 15) } else { (256, 1 << 16) };
+        let (max_threads, matrix_tiles) = (self.device.max_threads, self.problem.m.div_ceil(TILE_ROWS as u32));
+        let unsplit_threads = u64::from(matrix_tiles * TILE_THREADS) * self.jobs(block_n);
+        let max_split = (max_threads.min(256) / TILE_THREADS).min(self.problem.row.chunks.next_power_of_two());
+        let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).next_power_of_two().max(4).min(max_split);
+        let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
+        let prefetch = if self.problem.n == 8 && dots.is_int8() { 2 } else { 1 };
+        Gemv { dots, block_n, tiles, split_k, prefetch, table_copies: 1 }
+    }
+
+    /// The workgroups along n, for all matrices.
+    fn jobs(&self, block_n: u32) -> u64 {
+        u64::from(self.problem.matrices) * u64::from(self.problem.n.div_ceil(block_n))
+    }
+
+    /// The kernel with as many copies of the table as the memory banks can use, within `table_bytes`, if any fits.
+    fn with_table(&self, kernel: &dyn MatmulKind, table_bytes: u32) -> Option<Kernel> {
+        let row = self.problem.row;
+        let most_copies = row.decoder().table.map_or(1, |table| 32 / table.entry_words);
+        let is_useful = |&copies: &u32| copies <= most_copies && row.table_bytes(copies) <= table_bytes;
+        let mut kernels =
+            [32, 16, 8, 4, 2, 1].into_iter().filter(is_useful).map(|copies| kernel.with_table_copies(copies));
+        kernels.find(|&kernel| self.problem.fits(kernel, self.device))
+    }
+}

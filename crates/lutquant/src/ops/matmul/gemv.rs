@@ -1,0 +1,170 @@
+//! The kernels of matmul/gemv.wgsl, which describes their geometry.
+
+use lutquant_block::layout::TILE_ROWS;
+use lutquant_shaders::Shader;
+
+use super::activations::Activations;
+use super::bind::MatmulArgs;
+use super::kernel::{AnyKernel, MatmulKind, with_other_table_copies};
+use super::{Kernel, MatmulProblem};
+use crate::device::{DeviceTraits, Feature};
+use crate::ops::KernelKind;
+
+/// The threads across one tile, each with four of its rows.
+pub(super) const TILE_THREADS: u32 = TILE_ROWS as u32 / 4;
+/// Partial sums get this much workgroup memory, which leaves the largest table room within WebGPU's default limit.
+const PARTIAL_WORDS: u32 = 2048;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Gemv {
+    pub dots: Dots,
+    pub block_n: u32,
+    pub tiles: u32,
+    pub split_k: u32,
+    pub prefetch: u32,
+    pub table_copies: u32,
+}
+
+/// How a gemv multiplies, and whether it reduces by subgroup shuffles.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Dots {
+    F32,
+    F32Subgroups,
+    Int8,
+    Int8Subgroups,
+    /// With subgroups. Each workgroup quantizes the activations for itself.
+    Int8Inline,
+}
+
+impl Dots {
+    pub const ALL: [Self; 5] = [Self::F32, Self::F32Subgroups, Self::Int8, Self::Int8Subgroups, Self::Int8Inline];
+
+    pub fn is_int8(self) -> bool {
+        !matches!(self, Self::F32 | Self::F32Subgroups)
+    }
+
+    pub fn has_subgroups(self) -> bool {
+        !matches!(self, Self::F32 | Self::Int8)
+    }
+}
+
+impl Gemv {
+    pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
+        let &[block_n, tiles, split_k, prefetch, table_copies] = geometry else { return None };
+        let kernels =
+            Dots::ALL.map(|dots| Self { dots, block_n, tiles, split_k, prefetch, table_copies }.into_kernel());
+        kernels.into_iter().find(|kernel| kernel.name() == name)
+    }
+
+    pub fn into_kernel(self) -> Kernel {
+        Kernel(AnyKernel::Gemv(self))
+    }
+
+    /// Shuffles are cheaper than barriers, so they reduce as many splits as a subgroup of 32 holds.
+    fn fold(&self) -> u32 {
+        if self.dots.has_subgroups() { 1 << self.split_k.trailing_zeros().min(3) } else { 1 }
+    }
+
+    fn partial_words_per_column(&self) -> u32 {
+        self.split_k / self.fold() * self.block()[0]
+    }
+
+    fn reduce_n(&self) -> u32 {
+        let most = PARTIAL_WORDS / self.partial_words_per_column();
+        (1..=most).rev().find(|&columns| self.block_n.is_multiple_of(columns)).unwrap_or(1)
+    }
+}
+
+impl KernelKind<MatmulProblem> for Gemv {
+    fn name(&self) -> &'static str {
+        match self.dots {
+            Dots::F32 => "f32",
+            Dots::F32Subgroups => "f32-subgroups",
+            Dots::Int8 => "int8",
+            Dots::Int8Subgroups => "int8-subgroups",
+            Dots::Int8Inline => "int8-inline",
+        }
+    }
+
+    fn geometry(&self) -> Vec<u32> {
+        vec![self.block_n, self.tiles, self.split_k, self.prefetch, self.table_copies]
+    }
+
+    fn needs(&self) -> &'static [Feature] {
+        match self.dots {
+            Dots::F32 => &[],
+            Dots::F32Subgroups => &[Feature::Subgroups],
+            Dots::Int8 => &[Feature::PackedDots],
+            Dots::Int8Subgroups | Dots::Int8Inline => &[Feature::Subgroups, Feature::PackedDots],
+        }
+    }
+
+    fn rounds(&self) -> bool {
+        self.dots.is_int8()
+    }
+
+    fn suits(&self, problem: &MatmulProblem, _: &DeviceTraits) -> bool {
+        (problem.row.is_quantized() || !self.dots.is_int8()) && self.block_n <= 32 && self.prefetch <= 8
+    }
+
+    fn threads(&self) -> u32 {
+        self.tiles * self.split_k * TILE_THREADS
+    }
+
+    fn workgroup_bytes(&self, problem: &MatmulProblem) -> u32 {
+        let column_words = problem.row.chunks.saturating_mul(9).min(1 << 20).next_multiple_of(4);
+        let x_words = if self.dots == Dots::Int8Inline { self.block_n * column_words } else { 0 };
+        let scratch_words = x_words.max(self.reduce_n() * self.partial_words_per_column());
+        (4 * scratch_words).next_multiple_of(16) + problem.row.table_bytes(self.table_copies)
+    }
+
+    fn shaders(&self, problem: &MatmulProblem) -> Vec<Shader> {
+        let shader = Shader::new::<MatmulArgs>("matmul/gemv")
+            .subgroups(self.dots.has_subgroups())
+            .param("BLOCK_N", self.block_n)
+            .param("TILES", self.tiles)
+            .param("SPLIT_K", self.split_k)
+            .param("PREFETCH", self.prefetch)
+            .param("FOLD", self.fold())
+            .param("REDUCE_N", self.reduce_n());
+        let shader = match self.dots.is_int8() {
+            true => shader.slot("dot", "matmul/dot_int8").param("QUANTIZE_INLINE", self.dots == Dots::Int8Inline),
+            false => shader.slot("dot", "matmul/dot_f32"),
+        };
+        problem.shaders(shader, self.block_n, self.table_copies, self.activations())
+    }
+
+    fn neighbours(&self) -> Vec<Kernel> {
+        let Self { block_n, tiles, split_k, .. } = *self;
+        let fewer_splits = if split_k > 8 { split_k.div_ceil(2).next_multiple_of(8) } else { split_k.div_ceil(2) };
+        let shapes = [
+            (tiles.div_ceil(2), split_k),
+            (tiles, fewer_splits),
+            (2 * tiles, split_k),
+            (tiles, 2 * split_k),
+            (2 * tiles, fewer_splits),
+            (tiles.div_ceil(2), 2 * split_k),
+            (tiles + 1, split_k),
+            (tiles.max(2) - 1, split_k),
+        ];
+        let shapes = shapes.map(|(tiles, split_k)| Self { tiles, split_k, ..*self });
+        let prefetches = [1, 2, 4].map(|prefetch| Self { prefetch, ..*self });
+        let widths = [4, 8, 16].into_iter().filter(|_| block_n >= 4).map(|block_n| Self { block_n, ..*self });
+        let geometries = shapes.into_iter().chain(prefetches).chain(widths).map(Self::into_kernel);
+        geometries.chain(with_other_table_copies(self, self.table_copies)).collect()
+    }
+}
+
+impl MatmulKind for Gemv {
+    fn block(&self) -> [u32; 2] {
+        [self.tiles * TILE_ROWS as u32, self.block_n]
+    }
+
+    fn activations(&self) -> Activations {
+        if matches!(self.dots, Dots::Int8 | Dots::Int8Subgroups) { Activations::Int8 } else { Activations::F32 }
+    }
+
+    fn with_table_copies(&self, table_copies: u32) -> Kernel {
+        Self { table_copies, ..*self }.into_kernel()
+    }
+}

@@ -1,0 +1,98 @@
+//! The self-test, on a sound driver and on one whose faults are made by corrupting shaders.
+
+use lutquant::{Context, FloatType, Format, SelfTest, wgpu};
+
+use crate::common::{Device, Wait};
+use crate::harness::cases::QUICK;
+use crate::harness::drivers::{check_multiply, check_self_test};
+use crate::harness::rows;
+
+#[test]
+fn a_sound_driver_passes_at_any_subgroup_width() {
+    check_self_test(Device::Full.shared(), Format::Iq4Nl).wait();
+}
+
+/// Each test replaces some WGSL, and names the kernels that must then fail, and no others.
+macro_rules! faults {
+    ($($test:ident: $formats:expr, $right:literal => $wrong:literal, $failures:literal;)+) => {$(
+        #[test]
+        fn $test() {
+            let (_, verdict) = corrupted(Device::WebGpu, $formats, $right, $wrong);
+            assert!(!verdict.passed() && !verdict.is_usable());
+            assert_eq!(verdict.to_string(), format!("wrong: {}; this device cannot be used", $failures));
+        }
+    )+};
+}
+
+mod a_wrong_baseline_makes_the_device_unusable {
+    use super::*;
+
+    // The float formats have no kernel but the baseline here.
+    faults! {
+        matmul: &[Format::F32], "x.wwww" => "x.zzzz", "F32 f32, F32 experts f32";
+        experts_of_one_token: &[Format::F32], "% args.slots], index" => "% 2u], index", "F32 experts f32";
+        routed_experts: &[Format::F32], "routes[at] = expert" => "routes[at] = 0u", "F32 experts f32";
+        dequantize: &[Format::F32], "var id = args.segment_first_row +" => "var id = 1u ^",
+            "F32 rows to F32 plain, F32 rows to F16 plain, F32 rows to F16 packing, F32 rows to Bf16 plain";
+        get_rows: &[Format::F32], "id = read_input(" => "id = 1u + read_input(",
+            "F32 rows to F32 plain, F32 rows to F16 plain, F32 rows to F16 packing, F32 rows to Bf16 plain";
+        rounding_to_bf16: &[Format::F32], "(raw + 0x7FFFu +" => "(raw +", "F32 rows to Bf16 plain";
+        e2m1: &[], "(8u * EACH)) << 12u" => "(8u * EACH)) << 11u", "E2M1 arithmetic, E2M1 table";
+        mamba_2_scan: &[], "var decay = vec4(staged_decay)" => "var decay = vec4(1.0)", "scan recurrent";
+        mamba_1_scan: &[], "staged_decay * own_a[vector]" => "own_a[vector]", "scan recurrent";
+        convolution: &[], "* taps[tap]" => "* taps[0]", "convolution direct";
+        staging: &[], "args.source.x + source_column" => "args.source.x + thread.y", "convolution direct";
+    }
+}
+
+#[test]
+fn a_feature_that_gives_wrong_results_is_demoted() {
+    let faults = [
+        ("reduced += shuffle_xor", "reduced -= shuffle_xor", "subgroups"),
+        ("sum + dot4I8Packed", "sum - dot4I8Packed", "packed dots"),
+    ];
+    for (right, wrong, feature) in faults {
+        let (gpu, verdict) = corrupted(Device::Full, &[QUICK], right, wrong);
+        assert!(!verdict.passed() && verdict.is_usable(), "{verdict}");
+        assert_eq!(verdict.demoted(), [feature]);
+        check_multiply(&gpu, QUICK).wait();
+    }
+}
+
+#[test]
+fn a_wrong_scan_on_a_feature_demotes_that() {
+    let faults = [
+        ("is_upper) + shuffle_xor", "is_upper) - shuffle_xor", wgpu::Features::SUBGROUP, "subgroups"),
+        (
+            "from_state + from_chunk",
+            "from_chunk",
+            wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX,
+            "cooperative matrices",
+        ),
+    ];
+    for (right, wrong, feature, name) in faults {
+        let (gpu, verdict) = corrupted(Device::Full, &[], right, wrong);
+        assert!(verdict.is_usable(), "{verdict}");
+        assert_eq!(verdict.demoted(), Vec::from_iter(gpu.device().features().contains(feature).then_some(name)));
+        assert!(gpu.self_test(&[]).wait().passed());
+    }
+}
+
+#[test]
+fn wrong_f16_packing_is_demoted() {
+    // This makes the packing kernel alone swap the halves of each word.
+    let (right, wrong) = (
+        "= fast_word(values_of(row, word));",
+        "= fast_word(select(values_of(row, word), values_of(row, word).yx, PACKS_F16));",
+    );
+    let (gpu, verdict) = corrupted(Device::WebGpu, &[Format::F32], right, wrong);
+    assert_eq!(verdict.to_string(), "wrong: F32 rows to F16 packing; going on without f16 packing");
+    rows::Case::new(Format::F32, [1, 32, 512], FloatType::F16).check_range(&gpu, 0..32).wait();
+}
+
+fn corrupted(device: Device, formats: &[Format], right: &'static str, wrong: &'static str) -> (Context, SelfTest) {
+    let gpu = device.open();
+    gpu.corrupt_shaders(right, wrong);
+    let verdict = gpu.self_test(formats).wait();
+    (gpu, verdict)
+}

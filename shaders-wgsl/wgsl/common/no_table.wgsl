@@ -1,0 +1,9 @@
+// Stands in for common/table where there is no table to stage.
+
+alias TableEntry = u32; // param
+
+fn load_table(thread: u32) -> u32 {
+    return 0u;
+}
+
+fn store_table(share: u32, thread: u32) {}

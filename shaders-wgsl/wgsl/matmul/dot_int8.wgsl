@@ -1,0 +1,107 @@
+// The dot products of matmul/gemv in int8, four to an instruction.
+//
+// Either quantize_x/int8 has quantized the activations, or each workgroup does so *inline*, into its own memory, which
+// saves a dispatch. Both lay a column out as the first halves of its chunks, their second halves, then their scales.
+
+// import common/weights: CHUNKS
+// import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
+// import quantize_x/rounding: int8_scale_for, largest_of, quantized
+// slot kernel: BLOCK_N, Sums, THREADS, XStarts, scratch, x_vectors, x_words
+// slot subgroups (common/subgroups or common/no_subgroups): shuffle_xor_u32
+const QUANTIZE_INLINE = false; // param: needs subgroups
+const COLUMN_WORDS = (9u * CHUNKS + 3u) / 4u * 4u;
+const X_SCRATCH_WORDS = select(0u, BLOCK_N * COLUMN_WORDS, QUANTIZE_INLINE);
+// Four threads quantize a chunk together, since no subgroup is narrower. Each loads a quad of either half.
+const COLUMN_LOADS = (4u * CHUNKS + THREADS - 1u) / THREADS;
+const X_LOADS = select(0u, BLOCK_N * COLUMN_LOADS, QUANTIZE_INLINE);
+
+alias LoadedX = array<mat2x4<f32>, max(X_LOADS, 1u)>;
+
+// A chunk of one column.
+struct QuantizedX {
+    low: vec4<u32>,
+    high: vec4<u32>,
+    scale: f32,
+}
+
+// Adds the products of one chunk of four rows with every column.
+fn add_dots(sums: ptr<function, Sums>, rows: array<Chunk, 4>, x_starts: XStarts, chunk: u32) {
+    for (var column = 0u; column < BLOCK_N; column++) { // unroll
+        let x = read_x(x_starts[column], column, chunk);
+        let before = (*sums)[column];
+        (*sums)[column] = vec4(
+            add_chunk(before.x, rows[0], x), add_chunk(before.y, rows[1], x),
+            add_chunk(before.z, rows[2], x), add_chunk(before.w, rows[3], x),
+        );
+    }
+}
+
+// With one scale for the chunk, the second half's dot starts from the first's, and so holds both.
+fn add_chunk(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
+    let quads = chunk.quads;
+    let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, 0);
+    let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, 0, SCALE_PER_HALF));
+    var total = sum;
+    if HAS_OFFSETS {
+        const ONES = vec4(0x01010101u);
+        let low_sum = dot_16(ONES, x.low, 0);
+        let high_sum = dot_16(ONES, x.high, select(low_sum, 0, SCALE_PER_HALF));
+        total = add_halves(total, vec2(f32(low_sum), f32(high_sum)) * x.scale, chunk.offsets);
+    }
+    return add_halves(total, vec2(f32(low), f32(high)) * x.scale * chunk.gain, chunk.scales);
+}
+
+fn add_halves(sum: f32, halves: vec2<f32>, factors: vec2<f32>) -> f32 {
+    let with_high = fma(halves.y, factors.y, sum);
+    return select(with_high, fma(halves.x, factors.x, with_high), SCALE_PER_HALF);
+}
+
+fn dot_16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
+    return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+}
+
+fn read_x(x_start: u32, column: u32, chunk: u32) -> QuantizedX {
+    if QUANTIZE_INLINE {
+        let codes = column * COLUMN_WORDS + 4u * chunk;
+        let scale = scratch[column * COLUMN_WORDS + 8u * CHUNKS + chunk];
+        return QuantizedX(scratch_vector(codes), scratch_vector(codes + 4u * CHUNKS), bitcast<f32>(scale));
+    }
+    let scale = x_words[4u * (x_start + 2u * CHUNKS) + chunk];
+    return QuantizedX(x_vectors[x_start + chunk], x_vectors[x_start + CHUNKS + chunk], bitcast<f32>(scale));
+}
+
+fn scratch_vector(at: u32) -> vec4<u32> {
+    return vec4(scratch[at], scratch[at + 1u], scratch[at + 2u], scratch[at + 3u]);
+}
+
+fn load_x(x_starts: XStarts, thread: u32) -> LoadedX {
+    var loaded: LoadedX;
+    for (var load = 0u; load < X_LOADS; load++) { // unroll
+        let chunk = min((load % COLUMN_LOADS * THREADS + thread) / 4u, CHUNKS - 1u);
+        let at = x_starts[load / COLUMN_LOADS] + 8u * chunk + thread % 4u;
+        loaded[load] = mat2x4(bitcast<vec4<f32>>(x_vectors[at]), bitcast<vec4<f32>>(x_vectors[at + 4u]));
+    }
+    return loaded;
+}
+
+// Finding every scale before the first store keeps all the loads in flight together.
+fn stage_x(loaded: LoadedX, thread: u32) {
+    var scales: array<f32, max(X_LOADS, 1u)>;
+    for (var load = 0u; load < X_LOADS; load++) { // unroll
+        var largest = max(largest_of(loaded[load][0]), largest_of(loaded[load][1]));
+        largest = max(largest, shuffle_xor_u32(largest, 1u));
+        scales[load] = int8_scale_for(max(largest, shuffle_xor_u32(largest, 2u)));
+    }
+    for (var load = 0u; load < X_LOADS; load++) { // unroll
+        let start = load / COLUMN_LOADS * COLUMN_WORDS;
+        // Among the words that hold the first halves of all chunks.
+        let word = load % COLUMN_LOADS * THREADS + thread;
+        if (load % COLUMN_LOADS + 1u) * THREADS <= 4u * CHUNKS || word < 4u * CHUNKS {
+            scratch[start + word] = quantized(loaded[load][0], scales[load]);
+            scratch[start + 4u * CHUNKS + word] = quantized(loaded[load][1], scales[load]);
+            if thread % 4u == 0u {
+                scratch[start + 8u * CHUNKS + word / 4u] = bitcast<u32>(scales[load]);
+            }
+        }
+    }
+}
