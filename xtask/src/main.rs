@@ -1,26 +1,21 @@
-//! Development tasks, run as `cargo xtask <task>`.
+//! Development tasks, run as `cargo xtask <task>`. Those with heavy dependencies are programs of their own.
 
-mod agree;
-mod bench;
-mod ggml;
 mod package;
-mod process;
-mod report;
-mod shader;
-mod sweep;
+mod programs;
 mod test;
-mod vulkan;
-mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use xtask::process;
+
+use crate::programs::Programs;
 
 /// Development tasks of lutquant. Where Linux has no Vulkan adapter, they fetch a software one into target/.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask")]
+#[command(bin_name = "cargo xtask", disable_help_subcommand = true)]
 enum Task {
     /// Check the GPU kernels against the CPU on the built-in sample
     Demo,
@@ -31,46 +26,42 @@ enum Task {
         cargo_args: Vec<OsString>,
     },
     /// Show that each op agrees with ggml's CPU back end on the same inputs
-    Agree(agree::Arguments),
+    Agree(Forwarded),
     /// Time the ops, checking each result first
-    Bench(bench::Arguments),
+    Bench(Forwarded),
     /// Time many kernel geometries on one product, to find what the defaults should be
-    Sweep(sweep::Arguments),
+    Sweep(Forwarded),
     /// Package every published crate, and use them from outside the checkout
     Package,
     /// Print the WGSL of a composed kernel
-    Shader(shader::Arguments),
+    Shader(Forwarded),
     /// Build the browser demo and serve it, or test the library in Chromium
-    Web(web::Arguments),
-    #[command(name = vulkan::PROBE_TASK, hide = true)]
-    ProbeVulkan,
-    #[command(name = bench::model::FIRST_TOKEN_TASK, hide = true)]
-    FirstToken(bench::model::FirstToken),
+    Web(Forwarded),
+}
+
+/// Arguments that the task's own program parses, `--help` among them.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Forwarded {
+    #[arg(allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
 }
 
 fn main() -> ExitCode {
-    let outcome = match Task::parse() {
+    process::exit_code(match Task::parse() {
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
-        Task::Agree(arguments) => agree::run(&arguments),
-        Task::Bench(arguments) => bench::run(&arguments),
-        Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Package => package::run(),
-        Task::Shader(arguments) => shader::run(&arguments),
-        Task::Web(arguments) => web::run(&arguments),
-        Task::ProbeVulkan => vulkan::print_adapters(),
-        Task::FirstToken(task) => task.run(),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+        Task::Agree(_) | Task::Bench(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),
+        Task::Web(_) => forward("xtask-web"),
+    })
 }
 
 fn demo() -> Result<()> {
-    let environment = vulkan::Environment::prepare()?;
-    process::run(environment.apply(&mut process::cargo()).args(["run", "--package", "lutquant-cli", "--", "check"]))
+    let programs = Programs::build(&["lutquant"])?;
+    process::run(programs.environment()?.apply(&mut programs.command("lutquant")).arg("check"))
+}
+
+fn forward(program: &str) -> Result<()> {
+    process::hand_over(&mut Programs::build(&[program])?.command(program))
 }

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use xtask::process::{self, cargo};
 
-use crate::process::{self, cargo};
-use crate::vulkan::Environment;
+use crate::programs::Programs;
 
 const APP: &str = include_str!("../../crates/lutquant/examples/quickstart.rs");
 /// A package holds only its own folder, so each has a copy of these.
@@ -30,7 +30,7 @@ struct Package {
 }
 
 pub fn run() -> Result<()> {
-    let (workspace, environment) = (Workspace::published()?, Environment::prepare()?);
+    let (workspace, environment) = (Workspace::published()?, Programs::build(&[])?.environment()?);
     for (original, copy) in workspace.legal_copies() {
         if fs::read(&copy).ok() != Some(fs::read(&original)?) {
             fs::copy(&original, &copy).with_context(|| format!("cannot write {}", copy.display()))?;

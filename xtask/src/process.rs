@@ -2,7 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -11,26 +11,31 @@ pub fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// This program again, without arguments.
-pub fn xtask() -> Result<Command> {
-    Ok(Command::new(env::current_exe().context("cannot find the xtask program")?))
+/// Prints the error, if there is one, and gives a task's exit status.
+pub fn exit_code(outcome: Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
-/// Returns in a release build. A debug build runs the whole task again as one, and exits with its status.
-pub fn rerun_optimised() -> Result<()> {
-    if !cfg!(debug_assertions) {
-        return Ok(());
-    }
-    let mut release = cargo();
-    release.args(["run", "--release", "--package", "xtask", "--"]).args(env::args_os().skip(1));
-    std::process::exit(release.status().context("cannot start cargo")?.code().unwrap_or(1))
+/// Runs a command with our own arguments added, and exits with its status. It returns only with an error.
+pub fn hand_over(command: &mut Command) -> Result<()> {
+    let status = command.args(env::args_os().skip(1)).status().with_context(|| cannot_start(command))?;
+    std::process::exit(status.code().with_context(|| format!("the task was ended ({status})"))?)
 }
 
 /// Runs a command to its end, with our terminal.
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let status = command.status().with_context(|| cannot_start(command))?;
     ensure!(status.success(), "`{}` failed ({status})", describe(command));
     Ok(())
+}
+
+/// Runs a command to its end, and returns its standard output.
+pub fn read(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output().with_context(|| cannot_start(command))?;
+    ensure!(output.status.success(), "`{}` failed ({})", describe(command), output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 /// Installs the conda-forge packages that are added to it into `prefix`, and keeps its own files in `downloads`.
@@ -46,11 +51,20 @@ pub fn is_installed(program: &str) -> bool {
     Command::new(program).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok()
 }
 
+/// The checkout that this was built in.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
 /// The workspace's target folder, or `./target` for a binary that was copied elsewhere.
 pub fn target_dir() -> Result<PathBuf> {
-    let beside_xtask = || Some(Path::new(&env::var_os("CARGO_MANIFEST_DIR")?).parent()?.join("target"));
-    let dir = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or_else(beside_xtask);
+    let under_cargo = || env::var_os("CARGO_MANIFEST_DIR").map(|_| root().join("target"));
+    let dir = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).or_else(under_cargo);
     Ok(std::path::absolute(dir.unwrap_or_else(|| "target".into()))?)
+}
+
+fn cannot_start(command: &Command) -> String {
+    format!("cannot start {:?}", command.get_program())
 }
 
 fn describe(command: &Command) -> String {

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use anyhow::Result;
+use xtask::process;
 
-use crate::process;
-use crate::vulkan::Environment;
+use crate::programs::Programs;
 
 const USUAL_WIDTH: u32 = 8;
 const OTHER_WIDTHS: [u32; 2] = [4, 16];
@@ -14,7 +14,7 @@ const OTHER_WIDTHS: [u32; 2] = [4, 16];
 const SUBGROUP_FILTER: &str = "subgroup";
 
 pub fn run(cargo_args: &[OsString]) -> Result<()> {
-    let environment = Environment::prepare()?;
+    let environment = Programs::build(&[])?.environment()?;
     let cargo_test = || {
         let mut command = process::cargo();
         // A narrower choice of packages would change their features, and rebuild them.

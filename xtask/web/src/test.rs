@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use lutquant::files::Escaped;
 use serde::Deserialize;
 
-use super::chromium::{self, Browser};
-use super::server::{Files, Post, Server, files_in};
-use super::{fixtures, site};
+use crate::chromium::{self, Browser};
+use crate::server::{Files, Post, Server, files_in};
+use crate::{fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;

@@ -6,8 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-
-use crate::process;
+use xtask::process;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const CONDA_VERSION: &str = "1.96.0";

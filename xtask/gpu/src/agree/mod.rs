@@ -41,7 +41,7 @@ const OPS: &[(&str, Cases)] = &[
 ];
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    crate::vulkan::rerun_with_adapter()?;
+    crate::rerun::with_adapter()?;
     let ggml = Ggml::load(&arguments.peer)?;
     let mut comparison = Comparison { gpu: open_device(arguments.limits)?, cpu: ggml.cpu()?, cases: 0, failures: 0 };
     println!("{} against the CPU back end of {}", comparison.gpu.device().adapter_info().name, ggml.version());

@@ -25,8 +25,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    crate::process::rerun_optimised()?;
-    crate::vulkan::rerun_with_adapter()?;
+    crate::rerun::optimised()?;
+    crate::rerun::with_adapter()?;
     let gpu = open_device(arguments.limits)?;
     clocks::calibrate(&gpu)?;
     let plan = std::fs::read_to_string(&arguments.plan)

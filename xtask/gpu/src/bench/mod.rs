@@ -80,8 +80,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if arguments.report {
         return crate::report::run();
     }
-    crate::process::rerun_optimised()?;
-    crate::vulkan::rerun_with_adapter()?;
+    crate::rerun::optimised()?;
+    crate::rerun::with_adapter()?;
     let limits = Limits::value_variants().iter().filter(|&&limits| arguments.limits.is_none_or(|only| only == limits));
     let devices = limits.map(|&limits| Ok((limits, open_device(limits)?))).collect::<Result<Vec<_>>>()?;
     clocks::calibrate(&devices[0].1)?;

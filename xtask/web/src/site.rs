@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
+use xtask::process;
 
-use super::server::files_in;
-use super::toolchain::Toolchain;
-use crate::process;
+use crate::server::files_in;
+use crate::toolchain::Toolchain;
 
 /// Returns the folder.
 pub fn build(toolchain: &Toolchain, dir: &Path) -> Result<PathBuf> {
@@ -37,5 +37,5 @@ pub fn build(toolchain: &Toolchain, dir: &Path) -> Result<PathBuf> {
 }
 
 pub fn crates_dir() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crates")
+    process::root().join("crates")
 }

@@ -4,7 +4,7 @@ mod plots;
 mod tables;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
 
 /// Each file that depends on the results, and what it should hold.
 fn generated() -> Result<Vec<(PathBuf, String)>> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies outside a workspace")?;
+    let root = xtask::process::root();
     let results = Results::load(&root.join(RESULTS))?;
     let mut files = vec![
         (root.join("docs/images/formats.svg"), plots::formats(&results)?),

@@ -8,15 +8,24 @@ mod test;
 mod toolchain;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use clap::Parser;
+use xtask::process;
 
-use self::server::Server;
-use self::toolchain::Toolchain;
-use crate::process;
+use crate::server::Server;
+use crate::toolchain::Toolchain;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build the browser demo and serve it, or test the library in Chromium
+    Web(Arguments),
+}
 
 #[derive(clap::Args)]
-pub struct Arguments {
+struct Arguments {
     /// Run the tests in headless Chromium: all, or those whose names hold FILTER. CHROMIUM may name the program
     #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
     test: Option<String>,
@@ -31,7 +40,12 @@ pub struct Arguments {
     model: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+fn main() -> ExitCode {
+    let Task::Web(arguments) = Task::parse();
+    process::exit_code(run(&arguments))
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
     if let Some(model) = &arguments.model {
         ensure!(model.is_file(), "{model:?} is not a file");
     }
