@@ -1,6 +1,7 @@
 //! `cargo xtask web`: builds the demo page, and serves it or tests it in Chromium.
 
 mod chromium;
+mod driver;
 mod fixtures;
 mod server;
 mod site;
@@ -12,9 +13,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use tokio::runtime::Runtime;
 use xtask::process;
 
-use crate::server::Server;
 use crate::toolchain::Toolchain;
 
 #[derive(Parser)]
@@ -26,7 +27,8 @@ enum Task {
 
 #[derive(clap::Args)]
 struct Arguments {
-    /// Run the tests in headless Chromium: all, or those whose names hold FILTER. CHROMIUM may name the program
+    /// Run the tests in headless Chromium: all, or those whose names hold FILTER. CHROMIUM and CHROMEDRIVER may
+    /// name the programs
     #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
     test: Option<String>,
     /// Only run clippy on the wasm build
@@ -56,14 +58,18 @@ fn run(arguments: &Arguments) -> Result<()> {
         return process::run(toolchain.cargo("clippy").args(packages).args(["--", "-D", "warnings"]));
     }
     let mut files = server::files_in(&site::build(&toolchain, &dir)?)?;
+    let runtime = Runtime::new()?;
     if let Some(filter) = &arguments.test {
-        return test::run(files, filter, &dir);
+        if !runtime.block_on(test::run(files, filter, &dir))? {
+            // An error message would take the last line from the count.
+            std::process::exit(1);
+        }
+        return Ok(());
     }
 
     files.extend(arguments.model.clone().map(|model| ("model.gguf".into(), model)));
-    let server = Server::start(arguments.port, files)?;
+    let url = runtime.block_on(server::start(arguments.port, files))?;
     let query = if arguments.model.is_some() { "?url=model.gguf" } else { "" };
-    println!("Serving the demo at {}{query} until Ctrl-C.", server.url);
-    server.posts.iter().for_each(drop);
-    Ok(())
+    println!("Serving the demo at {url}{query} until Ctrl-C.");
+    runtime.block_on(std::future::pending())
 }
