@@ -1,4 +1,5 @@
 //! What the programs behind `cargo xtask` have in common.
 
 pub mod process;
+pub mod rust;
 pub mod vulkan;

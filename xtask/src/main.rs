@@ -2,6 +2,7 @@
 
 mod package;
 mod programs;
+mod release;
 mod test;
 
 use std::ffi::OsString;
@@ -33,6 +34,8 @@ enum Task {
     Sweep(Forwarded),
     /// Package every published crate, and use them from outside the checkout
     Package,
+    /// Check what a release must pass besides CI, such as its API and the stated Rust version
+    ReleaseCheck,
     /// Print the WGSL of a composed kernel
     Shader(Forwarded),
     /// Build the browser demo and serve it, or test the library in Chromium
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
         Task::Package => package::run(),
+        Task::ReleaseCheck => release::run(),
         Task::Agree(_) | Task::Bench(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),
         Task::Web(_) => forward("xtask-web"),
     })

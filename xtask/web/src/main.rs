@@ -55,7 +55,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let toolchain = Toolchain::provide(&dir)?;
     if arguments.clippy {
         let packages = ["--package", "lutquant", "--package", "lutquant-web"];
-        return process::run(toolchain.cargo("clippy").args(packages).args(["--", "-D", "warnings"]));
+        return process::run(toolchain.cargo("clippy")?.args(packages).args(["--", "-D", "warnings"]));
     }
     let mut files = server::files_in(&site::build(&toolchain, &dir)?)?;
     let runtime = Runtime::new()?;

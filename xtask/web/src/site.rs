@@ -18,7 +18,7 @@ pub fn build(toolchain: &Toolchain, dir: &Path) -> Result<PathBuf> {
         cargo.args(["--config", "profile.dev.opt-level=0", "--target-dir"]).arg(dir.join("bindgen"));
         cargo
     };
-    let (mut tool, mut page) = (bindgen("build"), toolchain.cargo("build"));
+    let (mut tool, mut page) = (bindgen("build"), toolchain.cargo("build")?);
     // Each build has long stretches on one core.
     let tool = thread::spawn(move || process::run(&mut tool));
     let page = process::run(page.args(["--package", "lutquant-web"]));
