@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use xtask::process;
 
-use crate::driver::Driver;
+use crate::browser::Launch;
 
 const NAMES: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
 const FLAGS: [&str; 13] = [
@@ -31,12 +31,12 @@ const FLAGS: [&str; 13] = [
     "--disable-sync",
 ];
 
-pub async fn driver() -> Result<Driver> {
+pub fn launch() -> Result<Launch> {
     let browser = provide("CHROMIUM", &NAMES, "chromium")?;
-    let server = provide("CHROMEDRIVER", &["chromedriver"], "chromium-driver")?;
+    let driver = provide("CHROMEDRIVER", &["chromedriver"], "chromium-driver")?;
     // It refuses to start as root with its sandbox.
     let flags: Vec<_> = FLAGS.into_iter().chain(is_root().then_some("--no-sandbox")).collect();
-    Driver::start(&server, "goog:chromeOptions", json!({ "binary": browser, "args": flags })).await
+    Ok(Launch { driver, capabilities: json!({ "goog:chromeOptions": { "binary": browser, "args": flags } }) })
 }
 
 /// The program that `variable` names, or one on the search path. As root with apt, it installs Debian's `package`.

@@ -1,7 +1,7 @@
 //! `cargo xtask web`: builds the demo page, and serves it or tests it in Chromium.
 
+mod browser;
 mod chromium;
-mod driver;
 mod fixtures;
 mod server;
 mod site;

@@ -6,12 +6,11 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use fantoccini::Client;
 use futures_util::future::try_join_all;
 use lutquant::files::Escaped;
 use serde::Deserialize;
 
-use crate::driver::Driver;
+use crate::browser::{Browser, Launch};
 use crate::server::{self, Files, files_in};
 use crate::{chromium, fixtures, site};
 
@@ -27,17 +26,17 @@ enum Outcome {
 
 /// Returns whether every test passed.
 pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
-    let driver = chromium::driver().await?;
+    let launch = chromium::launch()?;
     let scratch = tempfile::tempdir_in(dir)?;
     fixtures::write(scratch.path())?;
     files.extend(files_in(scratch.path())?);
     files.extend(files_in(&site::crates_dir().join("lutquant-web/tests"))?);
     let page = server::start(0, files).await? + "run.html";
 
-    let browser = driver.open(&page).await?;
-    let names = browser.execute("return testNames()", Vec::new()).await;
-    browser.close().await?;
-    let names: Vec<String> = serde_json::from_value(names.context("cannot load the tests")?)?;
+    let browser = Browser::open(&launch, &page).await?;
+    let names = browser.call("testNames()").await;
+    browser.close().await;
+    let names: Vec<String> = names.context("cannot load the tests")?;
     let tests: Vec<_> =
         names.iter().map(String::as_str).enumerate().filter(|(_, name)| name.contains(filter)).collect();
     ensure!(!tests.is_empty(), "no test has {filter:?} in its name");
@@ -45,34 +44,31 @@ pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
     let queue = RefCell::new(tests.iter().copied());
     let take = || queue.borrow_mut().next();
     let browsers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_BROWSERS));
-    let failures = try_join_all((0..browsers).map(|_| work(&driver, &page, take))).await?.concat();
+    let failures = try_join_all((0..browsers).map(|_| work(&launch, &page, take))).await?.concat();
     failures.iter().for_each(|name| println!("FAILED {name}"));
     println!("{} passed, {} failed", tests.len() - failures.len(), failures.len());
     Ok(failures.is_empty())
 }
 
 /// Runs tests until there is none left to `take`, and returns the names of those that failed.
-async fn work<'a>(driver: &Driver, page: &str, take: impl Fn() -> Option<(usize, &'a str)>) -> Result<Vec<&'a str>> {
-    let (mut browser, mut failures) = (driver.open(page).await?, Vec::new());
+async fn work<'a>(launch: &Launch, page: &str, take: impl Fn() -> Option<(usize, &'a str)>) -> Result<Vec<&'a str>> {
+    let (mut browser, mut failures) = (Browser::open(launch, page).await?, Vec::new());
     while let Some((index, name)) = take() {
         let start = Instant::now();
-        let outcome = run_test(&browser, index).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
+        let outcome =
+            browser.call(&format!("runTest({index})")).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
         let seconds = start.elapsed().as_secs_f32();
         match outcome {
             Outcome::Passed(note) => println!("ok     {seconds:5.1} s  {name} ({})", Escaped(note)),
             Outcome::Failed(reason) => {
                 println!("FAILED {seconds:5.1} s  {name}: {}", Escaped(reason));
                 failures.push(name);
-                // A panic spoils the wasm module, and a hang or a crash the whole browser, which may then not answer.
-                _ = browser.close().await;
-                browser = driver.open(page).await?;
+                // A panic spoils the wasm module, and a hang or a crash the whole browser.
+                browser.close().await;
+                browser = Browser::open(launch, page).await?;
             }
         }
     }
-    browser.close().await?;
+    browser.close().await;
     Ok(failures)
-}
-
-async fn run_test(browser: &Client, index: usize) -> Result<Outcome> {
-    Ok(serde_json::from_value(browser.execute("return runTest(arguments[0])", vec![index.into()]).await?)?)
 }
