@@ -16,7 +16,7 @@ use crate::programs::Programs;
 
 /// Development tasks of lutquant. Where Linux has no Vulkan adapter, they fetch a software one into target/.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask", disable_help_subcommand = true)]
+#[command(bin_name = "cargo xtask")]
 enum Task {
     /// Check the GPU kernels against the CPU on the built-in sample
     Demo,
@@ -46,6 +46,7 @@ enum Task {
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 struct Forwarded {
+    /// Run the task with `--help` to list them
     #[arg(allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
