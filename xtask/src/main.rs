@@ -30,7 +30,7 @@ enum Task {
     Agree(Forwarded),
     /// Time the ops, checking each result first
     Bench(Forwarded),
-    /// Time many kernel geometries on one product, to find what the defaults should be
+    /// Time many kernel geometries on one matmul, to find what the defaults should be
     Sweep(Forwarded),
     /// Package every published crate, and use them from outside the checkout
     Package,

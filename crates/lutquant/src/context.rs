@@ -28,7 +28,6 @@ pub(crate) struct State {
 
 impl Context {
     /// A context on the caller's device. [`device_descriptor`](crate::device_descriptor) says what is worth requesting.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, capabilities: Capabilities) -> Self {
         Self(Arc::new(State {
             device: device.clone(),

@@ -59,6 +59,7 @@
 //!
 //! What this documentation shows keeps working in every later release. Hidden items, and all that the `test-hooks`
 //! feature adds, may change in any.
+#![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
 
 mod call;
 mod context;

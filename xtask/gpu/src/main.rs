@@ -22,7 +22,7 @@ enum Task {
     Agree(agree::Arguments),
     /// Time the ops, checking each result first
     Bench(bench::Arguments),
-    /// Time many kernel geometries on one product, to find what the defaults should be
+    /// Time many kernel geometries on one matmul, to find what the defaults should be
     Sweep(sweep::Arguments),
     /// Print the WGSL of a composed kernel
     Shader(shader::Arguments),

@@ -1,4 +1,4 @@
-//! `cargo xtask sweep`: times many kernels on one product each, to find what the defaults should be.
+//! `cargo xtask sweep`: times many kernels on one matmul each, to find what the defaults should be.
 
 use std::path::PathBuf;
 

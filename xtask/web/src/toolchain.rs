@@ -42,7 +42,7 @@ impl Toolchain {
         Ok(cargo)
     }
 
-    /// Where `cargo build` leaves its products.
+    /// Where `cargo build` leaves its output.
     pub fn output_dir(&self) -> PathBuf {
         self.build_dir.join(TARGET).join("web")
     }

@@ -44,7 +44,6 @@ impl<'a> Plan<'a> {
         self.dispatches.push((dispatch, bytemuck::bytes_of(&args).into()));
     }
 
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub fn finish(self) -> Result<Call> {
         let Self { context, device, dispatches, .. } = self;
         // Each call has its own uniform buffer, so two calls of one op can share a submission.

@@ -8,7 +8,7 @@ use super::matmul::MatmulProblem;
 use super::{OPS, Problem};
 use crate::device::DeviceTraits;
 use crate::error::Result;
-use crate::{Descriptor, Error, Kernel, Precision};
+use crate::{Descriptor, Kernel, Precision};
 
 /// Every kind of kernel of every op, in every format, for every class of device. Shapes and options vary from one
 /// entry to the next, because all their combinations would be millions.
@@ -28,11 +28,7 @@ pub fn matmul(
 ) -> Result<Entry> {
     let problem = MatmulProblem::new(weights, columns, precision);
     let kernel = kernel.unwrap_or_else(|| problem.best(&device.traits()));
-    if !problem.fits(kernel, &device.traits()) {
-        return Err(Error::Unsupported {
-            reason: format!("the kernel {kernel} on a {device:?} device, for {problem}"),
-        });
-    }
+    problem.ensure_fits(kernel, &device.traits())?;
     Ok(entries_for(&problem, kernel, device).swap_remove(0))
 }
 

@@ -37,10 +37,7 @@ impl<P: Problem> Compiled<P> {
     }
 
     async fn exactly(context: &Context, problem: P, kernel: P::Kernel) -> Result<Self> {
-        if !problem.fits(kernel, &context.traits()) {
-            let reason = format!("the kernel {} on this device, for {problem}", P::kind(&kernel));
-            return Err(Error::Unsupported { reason });
-        }
+        problem.ensure_fits(kernel, &context.traits())?;
         let shaders = P::kind(&kernel).shaders(&problem);
         Ok(Self { problem, kernel, program: context.program(shaders).await?, max_n: usize::MAX })
     }

@@ -27,7 +27,7 @@ use wgpu::{WasmNotSend, WasmNotSendSync};
 
 use crate::device::{DeviceTraits, Feature};
 use crate::error::Result;
-use crate::{Context, Format, Precision};
+use crate::{Context, Error, Format, Precision};
 
 /// Every op.
 const OPS: &[Op] = &[
@@ -39,9 +39,8 @@ const OPS: &[Op] = &[
     Op::of::<conv::ConvProblem>(),
 ];
 
-/// All that choosing and compiling a kernel needs to know about a use of an op. It prints as what a kernel may be
-/// unsupported *for*.
-pub(crate) trait Problem: Copy + fmt::Debug + fmt::Display + WasmNotSendSync + 'static {
+/// All that choosing and compiling a kernel needs to know about a use of an op.
+pub(crate) trait Problem: Copy + fmt::Debug + WasmNotSendSync + 'static {
     /// Any of the op's kinds of kernel, with its geometry.
     type Kernel: Copy + Eq + fmt::Debug + WasmNotSendSync;
 
@@ -64,10 +63,8 @@ pub(crate) trait Problem: Copy + fmt::Debug + fmt::Display + WasmNotSendSync + '
         Precision::Exact
     }
 
-    /// What the self-test and the catalogue call this problem.
-    fn label(&self) -> String {
-        self.to_string()
-    }
+    /// What errors, the self-test and the catalogue call this problem.
+    fn label(&self) -> String;
 
     /// Small problems that together reach all of the op's code for `formats`.
     fn samples(formats: &[Format]) -> Vec<Self>;
@@ -92,13 +89,21 @@ pub(crate) trait Problem: Copy + fmt::Debug + fmt::Display + WasmNotSendSync + '
             && kind.threads() <= device.max_threads
             && kind.workgroup_bytes(self) <= device.workgroup_bytes
     }
+
+    fn ensure_fits(&self, kernel: Self::Kernel, device: &DeviceTraits) -> Result<()> {
+        let (kind, label, precision) = (Self::kind(&kernel), self.label(), self.precision());
+        let reason = format!("the kernel {kind} on this device, for {label} at {precision:?}");
+        if self.fits(kernel, device) { Ok(()) } else { Err(Error::Unsupported { reason }) }
+    }
 }
 
 /// One kind of kernel, in some geometry. It prints as its name and that geometry, such as `int8:1.4.16.1.8`.
 pub(crate) trait KernelKind<P: Problem> {
     fn name(&self) -> &'static str;
 
-    fn geometry(&self) -> Vec<u32>;
+    fn geometry(&self) -> Vec<u32> {
+        vec![self.threads()]
+    }
 
     /// If the kernel is wrong and no simpler one explains why, the self-test takes the first of these away.
     fn needs(&self) -> &'static [Feature] {

@@ -97,7 +97,6 @@ impl Upload {
     }
 
     /// Waits for the last piece. All of the tensor's bytes must have been written.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn finish(mut self) -> Result<Weights> {
         self.ensure_unspoiled()?;
         ensure_equal("the size of the weights, in bytes,", self.received, self.weights.descriptor.size_in_bytes())?;

@@ -74,7 +74,7 @@ fn options() {
     let odd = "the number of rows under a gate is 3, but must be a multiple of 2";
     refused!(block_on(op().gate(Gate::SwiGlu).prepare()), NotMultiple, odd);
     for op in [op().input_type(FloatType::Bf16), op().output_type(FloatType::Bf16)] {
-        refused!(block_on(op.prepare()), Unsupported, "unsupported: products take and give f32 or f16, not bf16");
+        refused!(block_on(op.prepare()), Unsupported, "unsupported: matmuls take and give f32 or f16, not bf16");
     }
     let no_experts = gpu.experts(&upload_ones(gpu, &[0, 3, 32]), 1).prepare();
     refused!(block_on(no_experts), Unsupported, "unsupported: a mixture of no experts");
@@ -141,7 +141,7 @@ fn matmuls_that_share_x() {
     let gpu = Device::Full.shared();
     let [op, longer] = [32, 96].map(|k| gpu.matmul(&upload_ones(gpu, &[3, k])).tuned_for(&[2]).prepare().wait());
     let (x, y) = (zeros(gpu, 192), zeros(gpu, 100));
-    refused!(Matmul::bind_shared(&x, &[], 1), Unsupported, "unsupported: binding no products");
+    refused!(Matmul::bind_shared(&x, &[], 1), Unsupported, "unsupported: binding no matmuls");
     let lengths = Matmul::bind_shared(&x, &[(&op, (&y).into()), (&longer, y.slice(40..).into())], 1);
     refused!(lengths, Mismatch, "the row length of an op that shares x is 96, but must be 32");
 

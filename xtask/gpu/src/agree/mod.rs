@@ -1,6 +1,6 @@
 //! `cargo xtask agree`: runs each op here and on ggml's CPU back end, on the same inputs.
 
-mod products;
+mod matmul;
 mod rows;
 mod ssm;
 
@@ -29,10 +29,10 @@ pub struct Arguments {
 type Cases = fn(&mut Comparison) -> Result<()>;
 
 const OPS: &[(&str, Cases)] = &[
-    ("matmul", products::formats),
-    ("batches", products::batches),
-    ("experts", products::experts),
-    ("fusion", products::fusion),
+    ("matmul", matmul::formats),
+    ("batches", matmul::batches),
+    ("experts", matmul::experts),
+    ("fusion", matmul::fusion),
     ("ssm_scan", ssm::scans),
     ("ssm_conv", ssm::convolutions),
     ("dequantize", rows::dequantize),

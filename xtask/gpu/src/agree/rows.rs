@@ -6,7 +6,7 @@ use lutquant::{Call, Context, FloatType, Format, reference, wgpu};
 use pollster::block_on;
 
 use super::Comparison;
-use super::products::Blocks;
+use super::matmul::Blocks;
 use crate::bench::rows::OUTPUTS;
 
 const M: usize = 70;

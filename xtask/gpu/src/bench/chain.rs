@@ -1,4 +1,4 @@
-//! The chain: a product with an m×k matrix, then its result with a k×m one, and so on through many distinct pairs.
+//! The chain: a matmul with an m×k matrix, then its result with a k×m one, and so on through many distinct pairs.
 
 use anyhow::{Result, ensure};
 use lutquant::synthetic::{Random, scale_for_rms};
@@ -29,12 +29,12 @@ pub struct Setting {
     pub const_table: bool,
 }
 
-/// A chain on our device, whose first two products have been checked.
+/// A chain on our device, whose first two matmuls have been checked.
 pub struct Bound {
-    /// The first product's result.
+    /// The first matmul's result.
     pub first: Vec<f32>,
     pub kernels: String,
-    /// The first product, on the chain's input rather than its last result.
+    /// The first matmul, on the chain's input rather than its last result.
     opening: Call,
     calls: Vec<Call>,
     last: wgpu::Buffer,
@@ -57,7 +57,7 @@ impl Chain {
 
     pub fn new(format: Format, shape: [usize; 2], pairs: usize) -> Self {
         let mut chain = Self { format, shape, matrices: Vec::new() };
-        // Then a pair of products keeps the vector's size.
+        // Then a pair of matmuls keeps the vector's size.
         let weights = shape[0] * shape[1];
         let scales = [0, 1].map(|index| scale_for_rms(chain.format_at(index), (weights as f32).powf(-0.25)));
         let blocks = |index: usize| Random(index as u64).blocks(chain.format_at(index), weights, scales[index % 2]);
@@ -116,7 +116,7 @@ impl Chain {
         Ok(Bound { first, kernels, opening, calls, last: results[1].clone() })
     }
 
-    /// A graph of `steps` products that has run once, and its first product's result.
+    /// A graph of `steps` matmuls that has run once, and its first matmul's result.
     pub fn on_peer<'a>(&self, peer: &'a Backend, n: usize, steps: usize) -> Result<(Graph<'a>, Vec<f32>)> {
         let mut builder = peer.graph();
         let mut matrices = Vec::new();
@@ -138,7 +138,7 @@ impl Chain {
 pub fn check_columns(matrix: &Matrix<'_>, x: &[f32], y: &[f32], precision: Precision) -> Result<()> {
     let (m, k) = (matrix.descriptor().rows(), matrix.descriptor().row_length());
     let (actual, input) = (sampled_columns(y, m), sampled_columns(x, k));
-    check("our product", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
+    check("our matmul", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
 }
 
 pub fn sampled_columns(values: &[f32], length: usize) -> Vec<f32> {

@@ -1,4 +1,4 @@
-//! One mixture-of-experts product of gpt-oss-20b's shape, repeated.
+//! One mixture-of-experts matmul of gpt-oss-20b's shape, repeated.
 
 use anyhow::Result;
 use lutquant::synthetic::{Random, scale_for_rms};

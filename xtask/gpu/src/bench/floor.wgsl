@@ -1,4 +1,4 @@
-// The least that a product can cost: reading as many bytes as its weights have, and nothing else.
+// The least that a matmul can cost: reading as many bytes as its weights have, and nothing else.
 
 @group(0) @binding(0) var<storage, read> weights: array<vec4<u32>>;
 @group(0) @binding(1) var<storage, read_write> sink: array<u32>;

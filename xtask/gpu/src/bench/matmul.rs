@@ -1,4 +1,4 @@
-//! The rows of the product: which chains are run, in which settings.
+//! The rows of the matmul: which chains are run, in which settings.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -68,7 +68,7 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
                         entry.insert((timing::median_us(steps, || graph.run())?, first))
                     }
                 };
-                check("our product, against the peer's,", &ours.first, first, PEER_BOUND)?;
+                check("our matmul, against the peer's,", &ours.first, first, PEER_BOUND)?;
                 row.peer_us = Some(*peer_us);
             }
             if bench.arguments.const_tables && has_const_table(chain, limits, setting) {
@@ -99,7 +99,7 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
             let ours = chain.bind_checked(gpu, &weights, setting)?;
             if let Some(peer) = &bench.peer {
                 check(
-                    "our product, against the peer's,",
+                    "our matmul, against the peer's,",
                     &ours.first,
                     &chain.on_peer(peer, setting.n, 2)?.1,
                     PEER_BOUND,
@@ -143,7 +143,7 @@ fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits) -> Vec<Setting> {
     settings
 }
 
-/// Matrices many times the usual size get fewer products.
+/// Matrices many times the usual size get fewer matmuls.
 fn steps(bench: &Bench<'_>, chain: &Chain, n: usize) -> usize {
     bench.sized(if n <= 8 { 480 } else { 48 } / chain.oversize(), 4)
 }

@@ -169,5 +169,5 @@ pub fn check(what: &str, actual: &[f32], expected: &[f32], bound: f64) -> Result
     Ok(())
 }
 
-/// ggml's own bound for products. Both it and we may round activations.
+/// ggml's own bound for matmuls. Both it and we may round activations.
 const PEER_BOUND: f64 = 5e-4;

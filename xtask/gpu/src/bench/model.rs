@@ -17,7 +17,7 @@ use super::results::{Limits, Op, Row, name};
 use super::{Bench, model_file, model_peer, timing};
 
 pub const FIRST_TOKEN_TASK: &str = "first-token";
-/// The two paths round differently in each of some hundred products that build on each other.
+/// The two paths round differently in each of some hundred matmuls that build on each other.
 const PATHS_BOUND: f64 = 1e-2;
 
 /// As in llama-bench, one of the two is zero.

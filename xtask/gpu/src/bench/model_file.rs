@@ -48,7 +48,7 @@ pub fn write(file: &File, shape: &Shape, format: Format) -> Result<()> {
         writer.tensor(&format!("{name}.weight"), element, &sizes.iter().map(|&size| size.into()).collect::<Vec<_>>());
     }
 
-    // At this scale a product of normed activations keeps their size.
+    // At this scale a matmul of normed activations keeps their size.
     let scale = scale_for_rms(format, (shape.width as f32).sqrt().recip());
     let mut data = writer.write_header(file)?;
     for (index, (_, sizes)) in tensors.iter().enumerate() {

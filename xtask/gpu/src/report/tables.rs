@@ -13,7 +13,7 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
     let of = |op: Op| results.rows.iter().filter(move |row| row.op == op);
     let (heading, lines): (&str, Vec<Line>) = match table {
         "run" => return Ok(run(results)),
-        "headline" => ("Product | Ours, µs | Peer, µs | Mean | Worst format", headline(results)),
+        "headline" => ("Matmul | Ours, µs | Peer, µs | Mean | Worst format", headline(results)),
         "formats" => ("Format | Floor | n = 1 | n = 8 | n = 32 | n = 512", formats(results)),
         "columns" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(results)),
         "settings" => ("Setting | Ours, µs | Peer, µs | Mean | Worst format", settings(results)),

@@ -1,7 +1,5 @@
 //! The kernel of conv/conv.wgsl.
 
-use std::fmt;
-
 use lutquant_shaders::{Shader, uniform};
 
 use super::reference::ssm_conv;
@@ -52,6 +50,10 @@ impl Problem for ConvProblem {
         vec![ConvKernel { threads: most.min(device.max_threads.min(128).into()).max(1) as u32 }]
     }
 
+    fn label(&self) -> String {
+        "convolution".into()
+    }
+
     fn samples(_: &[Format]) -> Vec<Self> {
         vec![Self(ConvShape::new(150, 4).bias(true).silu(true))]
     }
@@ -83,19 +85,9 @@ impl Problem for ConvProblem {
     }
 }
 
-impl fmt::Display for ConvProblem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("convolution")
-    }
-}
-
 impl KernelKind<ConvProblem> for ConvKernel {
     fn name(&self) -> &'static str {
         "direct"
-    }
-
-    fn geometry(&self) -> Vec<u32> {
-        vec![self.threads]
     }
 
     fn threads(&self) -> u32 {

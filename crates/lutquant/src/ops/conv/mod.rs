@@ -80,7 +80,6 @@ impl ConvBuilder {
     }
 
     /// Compiles the op's kernel.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn prepare(self) -> Result<SsmConv> {
         let Self { context, shape, tokens_per_part } = self;
         shape.check()?;

@@ -57,6 +57,10 @@ impl Problem for E2m1Problem {
         [false, true].map(|uses_table| E2m1Kernel { uses_table, threads }).into()
     }
 
+    fn label(&self) -> String {
+        "E2M1".into()
+    }
+
     fn samples(_: &[Format]) -> Vec<Self> {
         vec![Self { output: FloatType::Bf16 }]
     }
@@ -77,19 +81,9 @@ impl Problem for E2m1Problem {
     }
 }
 
-impl fmt::Display for E2m1Problem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("E2M1")
-    }
-}
-
 impl KernelKind<E2m1Problem> for E2m1Kernel {
     fn name(&self) -> &'static str {
         self.name()
-    }
-
-    fn geometry(&self) -> Vec<u32> {
-        vec![self.threads]
     }
 
     fn threads(&self) -> u32 {

@@ -68,7 +68,6 @@ impl E2m1Builder {
     }
 
     /// Compiles the op's kernel.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn prepare(self) -> Result<ConvertE2m1> {
         let Self { context, problem, kernel } = self;
         let (compiled, in_place) = (Compiled::new(&context, problem, kernel).await?, InPlace::new(&context).await?);

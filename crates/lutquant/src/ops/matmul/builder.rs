@@ -140,7 +140,7 @@ impl Options<'_> {
     pub fn check(&self) -> Result<()> {
         self.context.ensure_owns("the matrix", self.weights.context())?;
         if self.input == FloatType::Bf16 || self.output == FloatType::Bf16 {
-            return Err(Error::Unsupported { reason: "products take and give f32 or f16, not bf16".into() });
+            return Err(Error::Unsupported { reason: "matmuls take and give f32 or f16, not bf16".into() });
         }
         ensure_multiple(
             "the number of rows under a gate",

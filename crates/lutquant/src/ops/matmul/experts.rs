@@ -26,7 +26,6 @@ impl ProductBuilder<'_, Experts> {
     }
 
     /// Compiles the op's kernels. Where a fast one fails to compile, the baseline takes its place.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn prepare(self) -> Result<Experts> {
         let options = &self.options;
         if options.weights.descriptor().matrices() == 0 {

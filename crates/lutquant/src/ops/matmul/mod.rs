@@ -41,7 +41,6 @@ impl Context {
 
 impl ProductBuilder<'_, Matmul> {
     /// Compiles the op's kernels. Where a fast one fails to compile, the baseline takes its place.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn prepare(self) -> Result<Matmul> {
         Ok(Matmul(Arc::new(Prepared::new(&self.options).await?)))
     }
@@ -73,7 +72,7 @@ impl Matmul {
     /// Binds several matmuls to the same `x`, each with its own output, and converts the activations only once.
     /// The ops must agree in row length, batch shape and input type. Outputs of one stride may interleave.
     pub fn bind_shared<'a>(x: impl Into<View<'a>>, outputs: &[(&Matmul, View<'a>)], columns: usize) -> Result<Call> {
-        let (first, _) = outputs.first().ok_or_else(|| Error::Unsupported { reason: "binding no products".into() })?;
+        let (first, _) = outputs.first().ok_or_else(|| Error::Unsupported { reason: "binding no matmuls".into() })?;
         first.bind_all(x.into(), outputs, columns, first.weights().descriptor().batch_shape())
     }
 

@@ -1,7 +1,5 @@
 //! A matmul, as the frame sees it.
 
-use std::fmt;
-
 use lutquant_shaders::Shader;
 
 use super::activations::Activations;
@@ -188,11 +186,5 @@ impl Problem for MatmulProblem {
             }
         }
         problems
-    }
-}
-
-impl fmt::Display for MatmulProblem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} at {:?}", self.row.format, self.precision)
     }
 }

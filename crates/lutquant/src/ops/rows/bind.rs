@@ -74,7 +74,6 @@ struct Window {
 }
 
 impl Prepared {
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn new(weights: Weights, output: FloatType, kernel: Option<RowsKernel>) -> Result<Arc<Self>> {
         let context = weights.context();
         let compiled = Compiled::new(context, RowsProblem::new(weights.descriptor(), output), kernel).await?;

@@ -1,7 +1,5 @@
 //! The kernel of rows/rows.wgsl, which dequantize and get_rows share.
 
-use std::fmt;
-
 use lutquant_block::decoder::CHUNK;
 use lutquant_block::layout::TILE_ROWS;
 use lutquant_shaders::Shader;
@@ -74,6 +72,10 @@ impl Problem for RowsProblem {
         useful.find(|&kernel| self.fits(kernel, device)).unwrap_or(with(32))
     }
 
+    fn label(&self) -> String {
+        format!("{} rows to {:?}", self.row.format, self.output)
+    }
+
     fn samples(formats: &[Format]) -> Vec<Self> {
         let sample = |&format: &Format, output: FloatType| {
             let row = RowFormat { format, chunks: (SAMPLE_SHAPE[1] / CHUNK) as u32 };
@@ -115,19 +117,9 @@ impl Problem for RowsProblem {
     }
 }
 
-impl fmt::Display for RowsProblem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} rows to {:?}", self.row.format, self.output)
-    }
-}
-
 impl KernelKind<RowsProblem> for RowsKernel {
     fn name(&self) -> &'static str {
         if self.packs_f16 { "packing" } else { "plain" }
-    }
-
-    fn geometry(&self) -> Vec<u32> {
-        vec![self.threads]
     }
 
     fn needs(&self) -> &'static [Feature] {

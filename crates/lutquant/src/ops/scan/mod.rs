@@ -121,7 +121,6 @@ impl ScanBuilder {
     }
 
     /// Compiles the op's kernels. Where a fast one fails to compile, the baseline takes its place.
-    #[cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
     pub async fn prepare(self) -> Result<SsmScan> {
         let Self { context, shape, precision, tokens_per_part, kernel } = self;
         shape.check()?;

@@ -1,7 +1,5 @@
 //! A scan, as the frame sees it.
 
-use std::fmt;
-
 use lutquant_shaders::{Shader, uniform};
 
 use super::chunked::{Chunked, FULL_SIZE};
@@ -101,7 +99,7 @@ impl Problem for ScanProblem {
     }
 
     fn label(&self) -> String {
-        "scan".into()
+        format!("{}×{}×{} scan", self.shape.heads, self.shape.head_size, self.shape.state_size)
     }
 
     fn samples(_: &[Format]) -> Vec<Self> {
@@ -149,11 +147,5 @@ impl Problem for ScanProblem {
             .flat_map(|(shape, precision)| Self::buckets(shape, precision))
             .map(|bucket| bucket.1)
             .collect()
-    }
-}
-
-impl fmt::Display for ScanProblem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:?} at {:?}", self.shape, self.precision)
     }
 }

@@ -1,4 +1,4 @@
-//! Products against ggml's `MUL_MAT` and `MUL_MAT_ID`, and fused ones against the chain of ops that they replace.
+//! Matmuls against ggml's `MUL_MAT` and `MUL_MAT_ID`, and fused ones against the chain of ops that they replace.
 
 use anyhow::Result;
 use lutquant::synthetic::{Random, scale_for_rms};
@@ -8,11 +8,11 @@ use pollster::block_on;
 use super::Comparison;
 use crate::ggml::{GraphBuilder, Tensor};
 
-/// ggml's own bound for products. Its CPU back end rounds activations to 8 bits.
+/// ggml's own bound for matmuls. Its CPU back end rounds activations to 8 bits.
 const BOUND: f64 = 5e-4;
 const M: usize = 70;
 const K: usize = 768;
-/// One for each way in which a product is computed.
+/// One for each way in which a matmul is computed.
 const COLUMN_COUNTS: [usize; 3] = [1, 5, 100];
 const EXPERTS: usize = 8;
 const SLOTS: usize = 3;
