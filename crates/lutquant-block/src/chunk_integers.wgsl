@@ -7,10 +7,11 @@ const HAS_GAIN = false; // param
 struct Chunk {
     // A *quad* is four consecutive weights, here as int8.
     quads: array<u32, 8>,
-    // For the first and the last 16 weights.
+    // For the first and the last 16 weights. A scale is not subnormal, which may be flushed to zero, and is at most
+    // 2^100, so that it can multiply a dot product of int8.
     scales: vec2<f32>,
     offsets: vec2<f32>,
-    // 1, unless HAS_GAIN. A scale that would be subnormal, and so be flushed to zero, is split into two factors.
+    // 1, unless HAS_GAIN. It is the second factor of a scale beyond that range.
     gain: f32,
 }
 

@@ -23,8 +23,3 @@ fn index_of(word: u32, spill: u32, width: u32, which: u32) -> u32 {
 fn share_of(word: u32, chunk: u32, span: u32) -> u32 {
     return word >> (32u / span * (chunk % span));
 }
-
-// The f16 number in the low half of `word`.
-fn low_half(word: u32) -> f32 {
-    return unpack2x16float(word).x;
-}

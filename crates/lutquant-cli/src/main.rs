@@ -9,6 +9,7 @@ mod pieces;
 mod print;
 mod rows;
 mod safetensors;
+mod sudden_end;
 
 use std::process::ExitCode;
 
@@ -35,7 +36,7 @@ fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return bad_usage(&error),
     };
-    match pollster::block_on(arguments.command.run(&arguments.options)) {
+    match sudden_end::watch_signals().and_then(|()| pollster::block_on(arguments.command.run(&arguments.options))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             print::to_stderr(format_args!("error: {error:#}"));

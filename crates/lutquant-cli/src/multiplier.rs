@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use lutquant::{AsMatrix, Call, Context, Experts, Matmul, Precision, Weights, reference, wgpu};
+use lutquant::{Call, Context, Experts, Kernel, Matmul, Precision, Weights, wgpu};
 
 use crate::pieces;
 
@@ -21,16 +21,6 @@ pub struct Routing {
 }
 
 impl Inputs {
-    /// The matmul on the CPU.
-    pub fn reference(&self, weights: &impl AsMatrix) -> Result<Vec<f32>> {
-        Ok(match &self.routing {
-            Some(Routing { ids, slots, input_per_slot }) => {
-                reference::experts(weights, &self.x, ids, if *input_per_slot { 1 } else { *slots })?
-            }
-            None => reference::matmul(weights, &self.x, self.tokens)?,
-        })
-    }
-
     pub fn slots(&self) -> usize {
         self.routing.as_ref().map_or(1, |routing| routing.slots)
     }
@@ -74,6 +64,13 @@ impl<'a> Multiplier<'a> {
             }
         };
         Ok(Self { gpu, inputs, op, tokens_per_piece: tokens, outputs_per_token: inputs.slots() * shape.rows() })
+    }
+
+    pub fn kernel(&self) -> Kernel {
+        match &self.op {
+            Op::Plain(op) => op.kernel(self.tokens_per_piece),
+            Op::Routed(op, _) => op.kernel(self.tokens_per_piece),
+        }
     }
 
     /// Hands the result to `take`, piece by piece.

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files, as people save them.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Chain, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,68 +22,83 @@ pub struct Array<T> {
     pub values: Vec<T>,
 }
 
+/// A file whose header has been read.
+struct Opened {
+    file: NpyFile<Chain<Cursor<Vec<u8>>, BufReader<File>>>,
+    /// What follows the header, unless the file is a pipe.
+    data_bytes: Option<u64>,
+}
+
 /// Reads f16, f32 or f64.
 pub fn read_floats(path: &Path) -> Result<Array<f32>> {
-    read(path, |file, kind| match kind {
-        (TypeChar::Float, 2) => convert(file, f16::to_f32),
-        (TypeChar::Float, 4) => convert(file, |value: f32| value),
-        (TypeChar::Float, 8) => convert(file, |value: f64| value as f32),
-        _ => bail!("it holds {}, but must hold float16, float32 or float64", file.dtype().descr()),
+    read(path, |opened, kind| match kind {
+        (TypeChar::Float, 2) => convert(opened, f16::to_f32),
+        (TypeChar::Float, 4) => convert(opened, |value: f32| value),
+        (TypeChar::Float, 8) => convert(opened, |value: f64| value as f32),
+        _ => bail!("it holds {}, but must hold float16, float32 or float64", opened.file.dtype().descr()),
     })
 }
 
 /// Reads i32 or i64. An id that no i32 holds becomes −1, which is out of range just as well.
 pub fn read_ids(path: &Path) -> Result<Array<i32>> {
-    read(path, |file, kind| match kind {
-        (TypeChar::Int, 4) => convert(file, |id: i32| id),
-        (TypeChar::Int, 8) => convert(file, |id: i64| id.try_into().unwrap_or(-1)),
-        _ => bail!("it holds {}, but ids must be int32 or int64", file.dtype().descr()),
+    read(path, |opened, kind| match kind {
+        (TypeChar::Int, 4) => convert(opened, |id: i32| id),
+        (TypeChar::Int, 8) => convert(opened, |id: i64| id.try_into().unwrap_or(-1)),
+        _ => bail!("it holds {}, but ids must be int32 or int64", opened.file.dtype().descr()),
     })
 }
 
-fn read<T>(path: &Path, decode: impl FnOnce(NpyFile<&[u8]>, (TypeChar, u64)) -> Result<Array<T>>) -> Result<Array<T>> {
-    let array = contents(path).and_then(|bytes| {
-        let file = NpyFile::new(&bytes[..]).context("its header is not valid")?;
-        let DType::Plain(number) = file.dtype() else { bail!("it holds records, not plain numbers") };
-        decode(file, (number.type_char(), number.size_field()))
+fn read<T>(path: &Path, decode: impl FnOnce(Opened, (TypeChar, u64)) -> Result<Array<T>>) -> Result<Array<T>> {
+    let array = open(path).and_then(|opened| {
+        let DType::Plain(number) = opened.file.dtype() else { bail!("it holds records, not plain numbers") };
+        decode(opened, (number.type_char(), number.size_field()))
     });
     array.with_context(|| path.display().to_string())
 }
 
-/// The file's bytes, if its header is safe to parse: npyz allocates the length that a header claims, and recurses
-/// into its brackets.
-fn contents(path: &Path) -> Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
-    ensure!(!bytes.starts_with(b"PK"), "it is an .npz archive; save the one array with numpy.save");
-    ensure!(bytes == MAGIC, "it is not an .npy file");
-    file.read_to_end(&mut bytes)?;
-
-    let (claimed, rest) = match &bytes[MAGIC.len()..] {
+/// First checks that the header is safe to parse: npyz allocates the length that a header claims, and recurses into
+/// its brackets.
+fn open(path: &Path) -> Result<Opened> {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    file.by_ref().take(2 * MAX_HEADER_BYTES).read_to_end(&mut start)?;
+    ensure!(!start.starts_with(b"PK"), "it is an .npz archive; save the one array with numpy.save");
+    let (claimed, rest) = match start.strip_prefix(MAGIC).context("it is not an .npy file")? {
         [1, _, a, b, rest @ ..] => (u16::from_le_bytes([*a, *b]).into(), rest),
         [2 | 3, _, a, b, c, d, rest @ ..] => (u64::from(u32::from_le_bytes([*a, *b, *c, *d])), rest),
         [version @ (0 | 4..), ..] => bail!("it has version {version} of the .npy format, not 1, 2 or 3"),
-        _ => bail!("it ends after {} bytes, within its header", bytes.len()),
+        _ => bail!("it ends after {} bytes, within its header", start.len()),
     };
     ensure!(claimed <= MAX_HEADER_BYTES, "its header claims {claimed} bytes, but can be at most {MAX_HEADER_BYTES}");
     let header = rest.get(..claimed as usize);
     let header = header.with_context(|| format!("its header claims {claimed} bytes, but {} are left", rest.len()))?;
     let brackets = header.iter().filter(|byte| b"{[(".contains(byte)).count();
     ensure!(brackets <= 3, "its header describes records, not plain numbers");
-    Ok(bytes)
+
+    let (metadata, data_start) = (file.metadata()?, (start.len() - rest.len()) as u64 + claimed);
+    let data_bytes = metadata.is_file().then(|| metadata.len().saturating_sub(data_start));
+    let file = NpyFile::new(Cursor::new(start).chain(BufReader::new(file))).context("its header is not valid")?;
+    Ok(Opened { file, data_bytes })
 }
 
-fn convert<Stored: npyz::Deserialize, T: Copy>(file: NpyFile<&[u8]>, widen: impl Fn(Stored) -> T) -> Result<Array<T>> {
-    let (shape, available) = (file.shape(), file.clone().into_inner().len());
+fn convert<Stored: npyz::Deserialize, T: Copy>(opened: Opened, widen: impl Fn(Stored) -> T) -> Result<Array<T>> {
+    let Opened { file, data_bytes } = opened;
+    let shape = file.shape();
     // An empty axis must not hide an overflow of the others.
     let bound =
         shape.iter().try_fold(size_of::<Stored>(), |bytes, &size| bytes.checked_mul(size.max(1).try_into().ok()?));
     let bound = bound.with_context(|| format!("its shape {shape:?} is impossibly large"))?;
     let needed = if shape.contains(&0) { 0 } else { bound };
-    ensure!(needed <= available, "its shape {shape:?} needs {needed} bytes of data, but it has {available}");
-
     let (shape, order) = (shape.iter().map(|&size| size as usize).collect::<Vec<_>>(), file.order());
-    let values = file.data()?.map(|value| value.map(&widen)).collect::<Result<Vec<T>, _>>()?;
+    let too_short = || format!("its shape {shape:?} needs {needed} bytes of data");
+
+    let mut values = Vec::new();
+    if let Some(available) = data_bytes {
+        ensure!(needed as u64 <= available, "{}, but it has {available}", too_short());
+        values.reserve_exact(needed / size_of::<Stored>());
+    }
+    for value in file.data()? {
+        values.push(widen(value.with_context(too_short)?));
+    }
     let values = if order == Order::Fortran { in_c_order(&values, &shape) } else { values };
     Ok(Array { shape, values })
 }
@@ -104,14 +119,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(path: &Path, shape: &[usize]) -> Result<Self> {
+    pub fn create(path: &Path, inputs: &[PathBuf], shape: &[usize]) -> Result<Self> {
         let count = shape.iter().try_fold(4usize, |bytes, &size| bytes.checked_mul(size.max(1)));
         ensure!(count.is_some(), "the result's shape {shape:?} is impossibly large");
         let sizes: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
         let mut header = Vec::new();
         // The values follow as they lie in memory, which is the byte order of the default type.
         npyz::WriteOptions::<f32>::new().default_dtype().shape(&sizes).writer(&mut header).begin_nd()?;
-        let mut output = Output::create(path)?;
+        let mut output = Output::create(path, inputs)?;
         output.write(&header)?;
         Ok(Self { output, path: path.to_owned(), shape: shape.to_vec() })
     }

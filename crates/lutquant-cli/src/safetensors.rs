@@ -1,6 +1,6 @@
 //! Plain arrays in safetensors files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use half::{bf16, f16};
@@ -37,7 +37,7 @@ fn read<const BYTES: usize, T>(file: &Model, name: &str, decode: impl Fn([u8; BY
 }
 
 /// Writes the header for these arrays of f32, whose values the caller then writes in the same order.
-pub fn create(path: &Path, arrays: &[(&str, &[usize])]) -> Result<Output> {
+pub fn create(path: &Path, inputs: &[PathBuf], arrays: &[(&str, &[usize])]) -> Result<Output> {
     let (mut entries, mut end) = (serde_json::Map::new(), 0);
     for &(name, shape) in arrays {
         let start = end;
@@ -47,7 +47,7 @@ pub fn create(path: &Path, arrays: &[(&str, &[usize])]) -> Result<Output> {
     }
     let mut header = serde_json::to_vec(&entries)?;
     header.resize(header.len().next_multiple_of(8), b' ');
-    let mut output = Output::create(path)?;
+    let mut output = Output::create(path, inputs)?;
     output.write(&[&(header.len() as u64).to_le_bytes()[..], &header].concat())?;
     Ok(output)
 }

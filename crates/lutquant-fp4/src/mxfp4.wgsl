@@ -6,8 +6,8 @@
 
 fn decode(words: Words, chunk: u32) -> Chunk {
     let exponent = bits(share_of(words[4], chunk, 4u), 0u, 8u);
-    // Half the scale is subnormal for exponents 0 and 1, though most of their weights are not.
-    let tiny = exponent < 2u;
-    let half_scale = bitcast<f32>(select(exponent - 1u, exponent + 1u, tiny) << 23u);
-    return Chunk(levels_of(words), vec2(half_scale), vec2(0.0), select(1.0, 0.25, tiny));
+    // Half the scale is 2^(exponent - 128). What lies beyond the range of a chunk's scale goes into its gain.
+    let within = clamp(exponent, 2u, 228u);
+    let half_scale = bitcast<f32>((within - 1u) << 23u);
+    return Chunk(levels_of(words), vec2(half_scale), vec2(0.0), bitcast<f32>((127u + exponent - within) << 23u));
 }

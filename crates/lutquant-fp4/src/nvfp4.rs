@@ -48,8 +48,9 @@ impl Repack for Nvfp4 {
     fn repack(row: &[Self], chunk: usize) -> Self::Words {
         let (block, s) = block_of(row, chunk);
         let ([a, b], [c, d]) = (nibbles::unzip(&block.codes[2 * s]), nibbles::unzip(&block.codes[2 * s + 1]));
-        let scales = magnitude_bits(block.scales[2 * s]) | magnitude_bits(block.scales[2 * s + 1]) << 16;
-        [a, b, c, d, scales << (7 * s)]
+        // From f32's exponent bias to f16's, keeping three bits of mantissa.
+        let byte = |group: usize| (half_scale(block.scales[group]).to_bits() >> 20).saturating_sub((127 - 15) << 3);
+        [a, b, c, d, (byte(2 * s) | byte(2 * s + 1) << 16) << (8 * s)]
     }
 
     fn bound(&self) -> f32 {

@@ -2,7 +2,8 @@
 // Words 2 and 3: eight 3-bit sub-scales each, under the low and the high byte of the block's f16 scale.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, bits, index_of, low_half, share_of
+// import lutquant-block/decoder: Words, bits, index_of, share_of
+// import lutquant-block/half: low_half
 // import lutquant-iq1/ternary: TERNARY_UNIT, shifted_group
 
 fn decode(words: Words, chunk: u32) -> Chunk {

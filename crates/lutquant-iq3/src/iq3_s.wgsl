@@ -2,7 +2,8 @@
 // Word 4: the block's f16 scale, under four sub-scales.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, bits, index_of, low_half, share_of
+// import lutquant-block/decoder: Words, bits, index_of, share_of
+// import lutquant-block/half: low_half
 // slot table (common/table): look_up
 
 fn decode(words: Words, chunk: u32) -> Chunk {

@@ -1,7 +1,8 @@
 // IQ4_NL. Words 0 to 3: codes. Word 4, half each: the f16 scale.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, low_half, share_of
+// import lutquant-block/decoder: Words, share_of
+// import lutquant-block/half: low_half
 // import lutquant-block/nibbles: levels_of
 
 fn decode(words: Words, chunk: u32) -> Chunk {

@@ -2,7 +2,8 @@
 // Word 5: their low nibbles.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, bits, low_half
+// import lutquant-block/decoder: Words, bits
+// import lutquant-block/half: low_half
 // import lutquant-block/nibbles: levels_of
 
 fn decode(words: Words, chunk: u32) -> Chunk {

@@ -3,6 +3,7 @@
 
 // import lutquant-block/chunk_integers: Chunk
 // import lutquant-block/decoder: Words, bits, share_of
+// import lutquant-block/half: both_halves
 
 fn decode(words: Words, chunk: u32) -> Chunk {
     var quads: array<u32, 8>;
@@ -12,6 +13,6 @@ fn decode(words: Words, chunk: u32) -> Chunk {
     let details = share_of(words[2], chunk, 2u);
     let sub_scales = vec2(f32(bits(details, 0u, 4u)), f32(bits(details, 8u, 4u)));
     let minima = vec2(f32(bits(details, 4u, 4u)), f32(bits(details, 12u, 4u)));
-    let block_scales = unpack2x16float(words[3]);
+    let block_scales = both_halves(words[3]);
     return Chunk(quads, block_scales.x * sub_scales, -block_scales.y * minima, 1.0);
 }

@@ -2,7 +2,8 @@
 // Words 3 and 4: the signed 6-bit sub-scales of four chunks' first and last halves, over a byte of the f16 scale each.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, low_half
+// import lutquant-block/decoder: Words
+// import lutquant-block/half: low_half
 
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 32 times too large.

@@ -2,7 +2,8 @@
 // Word 4, half each: the f16 scale.
 
 // import lutquant-block/chunk_integers: Chunk, scaled
-// import lutquant-block/decoder: Words, low_half, share_of
+// import lutquant-block/decoder: Words, share_of
+// import lutquant-block/half: low_half
 
 fn decode(words: Words, chunk: u32) -> Chunk {
     // At the top of a byte, a code is an int8 that is 16 times too large.

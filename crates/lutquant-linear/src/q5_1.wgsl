@@ -2,9 +2,10 @@
 
 // import lutquant-block/chunk_integers: Chunk
 // import lutquant-block/decoder: Words
+// import lutquant-block/half: both_halves
 // import lutquant-linear/five_bits: five_bit_codes
 
 fn decode(words: Words, chunk: u32) -> Chunk {
-    let scale_and_offset = unpack2x16float(words[5]);
+    let scale_and_offset = both_halves(words[5]);
     return Chunk(five_bit_codes(words), scale_and_offset.xx, scale_and_offset.yy, 1.0);
 }

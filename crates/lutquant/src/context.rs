@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::call::Workspace;
-use crate::device::{DeviceTraits, Pipelines, lock};
+use crate::device::{DeviceTraits, Loss, Pipelines, lock};
 use crate::error::Result;
 use crate::tune::Choices;
 use crate::{Capabilities, Error, Format};
@@ -18,6 +18,7 @@ pub struct Context(pub(crate) Arc<State>);
 pub(crate) struct State {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub loss: Loss,
     pub pipelines: Pipelines,
     pub workspace: Workspace,
     pub tables: Mutex<HashMap<Format, wgpu::Buffer>>,
@@ -32,6 +33,7 @@ impl Context {
         Self(Arc::new(State {
             device: device.clone(),
             queue: queue.clone(),
+            loss: Loss::watch(device),
             pipelines: Pipelines::default(),
             workspace: Workspace::default(),
             tables: Mutex::default(),

@@ -16,10 +16,10 @@ pub enum Error {
     #[error("the GPU device was lost")]
     DeviceLost,
 
-    /// The device could not allocate.
-    #[error("the GPU ran out of memory while {action}")]
+    /// The device could not allocate, or the host had no room for a result.
+    #[error("the {} ran out of memory while {action}", if *on_host { "host" } else { "GPU" })]
     #[non_exhaustive]
-    OutOfMemory { action: String },
+    OutOfMemory { action: String, on_host: bool },
 
     /// wgpu or the driver refused something, such as a destroyed buffer or a baseline shader.
     #[error("the GPU device failed while {action}: {message}")]
@@ -147,6 +147,11 @@ pub(crate) fn ensure_multiple(what: &'static str, actual: impl Count, factor: im
 pub(crate) fn ensure_at_most(what: &'static str, actual: impl Count, limit: impl Count) -> Result<()> {
     let (actual, limit) = (actual.wide(), limit.wide());
     if actual <= limit { Ok(()) } else { Err(Error::TooLarge { what, actual, limit }) }
+}
+
+/// A result whose size the caller chose, so that a lack of room for it must not abort.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize, action: &str) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| Error::OutOfMemory { action: action.into(), on_host: true })
 }
 
 /// The largest count of rows, columns or weights in a row. Kernels add two such counts in 32 bits.

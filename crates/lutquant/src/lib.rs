@@ -62,6 +62,8 @@
 #![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
 
 mod call;
+#[doc(hidden)]
+pub mod check;
 mod context;
 mod device;
 mod error;

@@ -5,7 +5,7 @@
 use half::{bf16, f16};
 
 use crate::FloatType;
-use crate::error::Result;
+use crate::error::{Result, ensure_at_most, zeroed};
 pub use crate::ops::conv::reference::ssm_conv;
 #[cfg(feature = "fp4")]
 pub use crate::ops::e2m1::reference::convert_e2m1;
@@ -43,11 +43,6 @@ pub fn nmse(actual: &[f32], expected: &[f32]) -> f64 {
 
 pub(crate) fn zeros(shape: &[usize]) -> Result<Vec<f32>> {
     let count = shape.iter().fold(1u64, |count, &size| count.saturating_mul(size as u64));
-    let mut values = Vec::new();
-    let too_large =
-        crate::Error::TooLarge { what: "the number of results", actual: count, limit: isize::MAX as u64 / 4 };
-    let count =
-        usize::try_from(count).ok().filter(|&count| values.try_reserve_exact(count).is_ok()).ok_or(too_large)?;
-    values.resize(count, 0.0);
-    Ok(values)
+    ensure_at_most("the number of results", count, isize::MAX as u64 / 4)?;
+    zeroed(count as usize, "computing on the CPU")
 }

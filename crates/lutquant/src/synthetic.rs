@@ -41,6 +41,14 @@ impl Random {
     }
 }
 
+/// The self-test's weights. In every third row the scales are subnormal as f16, which a device may flush.
+pub fn sample_rows(format: Format, rows: usize, length: usize) -> Vec<u8> {
+    let mut random = Random(1);
+    // NVFP4's scales are E4M3, whose subnormals are larger.
+    let subnormal = if format.name() == "NVFP4" { 5e-3 } else { 1e-5 };
+    (0..rows).flat_map(|row| random.blocks(format, length, if row % 3 == 2 { subnormal } else { 0.05 })).collect()
+}
+
 /// The `scale` at which [`Random::blocks`] gives weights with this root mean square.
 pub fn scale_for_rms(format: Format, rms: f32) -> f32 {
     let mut weights = vec![0.0; 1 << 20];

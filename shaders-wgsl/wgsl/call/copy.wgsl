@@ -1,6 +1,7 @@
 // Copies columns into or out of the workspace: in order, gathered by ids, or scattered by them. It can widen f16 to
 // f32, and pad with zeros. Workgroups along y take a column each, and those along x share it.
 
+// import lutquant-block/half: low_half
 const THREADS = 128u; // param
 
 const IN_ORDER = 0u;
@@ -56,5 +57,5 @@ fn main(@builtin(global_invocation_id) thread: vec3<u32>, @builtin(num_workgroup
 // No arithmetic touches a 32-bit element, so ids and NaNs keep their bits.
 fn read_source(at: u32) -> u32 {
     let word = source[at >> args.source_is_f16];
-    return select(word, bitcast<u32>(unpack2x16float(word >> (16u * (at % 2u))).x), args.source_is_f16 != 0u);
+    return select(word, bitcast<u32>(low_half(word >> (16u * (at % 2u)))), args.source_is_f16 != 0u);
 }

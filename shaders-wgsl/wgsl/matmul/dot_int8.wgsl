@@ -41,19 +41,15 @@ fn add_chunk(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
     let quads = chunk.quads;
     let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, 0);
     let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, 0, SCALE_PER_HALF));
-    var total = sum;
+    var halves = vec2(f32(low), f32(high)) * chunk.scales;
     if HAS_OFFSETS {
         const ONES = vec4(0x01010101u);
         let low_sum = dot_16(ONES, x.low, 0);
         let high_sum = dot_16(ONES, x.high, select(low_sum, 0, SCALE_PER_HALF));
-        total = add_halves(total, vec2(f32(low_sum), f32(high_sum)) * x.scale, chunk.offsets);
+        halves = fma(vec2(f32(low_sum), f32(high_sum)), chunk.offsets, halves);
     }
-    return add_halves(total, vec2(f32(low), f32(high)) * x.scale * chunk.gain, chunk.scales);
-}
-
-fn add_halves(sum: f32, halves: vec2<f32>, factors: vec2<f32>) -> f32 {
-    let with_high = fma(halves.y, factors.y, sum);
-    return select(with_high, fma(halves.x, factors.x, with_high), SCALE_PER_HALF);
+    // The scale of x comes last. It may lie anywhere in f32's range, so any earlier product with it could overflow.
+    return fma(select(halves.y, halves.x + halves.y, SCALE_PER_HALF), x.scale * chunk.gain, sum);
 }
 
 fn dot_16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {

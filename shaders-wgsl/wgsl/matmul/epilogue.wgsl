@@ -3,6 +3,7 @@
 
 // import common/floats: F16, F32, f16_bits
 // import common/weights: TILE_ROWS
+// import lutquant-block/half: both_halves
 // import matmul/jobs: HAS_EXPERTS, Job, first_tile_of, output_column
 // slot kernel: BLOCK_M, THREADS, args, output, scale_and_bias
 
@@ -68,7 +69,7 @@ fn write_word(job: Job, column: u32, row: u32, results: vec2<f32>) {
     let at = args.output_start + output_column(job, column) * args.output_stride + row / ROWS_PER_WORD;
     var values = results;
     if ACCUMULATE {
-        values += select(vec2(bitcast<f32>(output[at])), unpack2x16float(output[at]), OUTPUT == F16);
+        values += select(vec2(bitcast<f32>(output[at])), both_halves(output[at]), OUTPUT == F16);
     }
     if OUTPUT == F32 {
         output[at] = bitcast<u32>(values.x);

@@ -1,5 +1,6 @@
 // Reads the caller's activations at any offset, stride and length, in f32 or f16, so that matmul kernels need not.
 
+// import lutquant-block/half: low_half
 // slot kernel: QUADS, THREADS, args, source_vectors, source_words
 
 struct QuantizeArgs {
@@ -41,7 +42,7 @@ fn bits_at(start: u32, index: u32) -> u32 {
     let at = start + min(index, args.source_length - 1u);
     var word = source_words[at >> args.source_is_f16];
     if args.source_is_f16 != 0u {
-        word = bitcast<u32>(unpack2x16float(word >> (16u * (at % 2u))).x);
+        word = bitcast<u32>(low_half(word >> (16u * (at % 2u))));
     }
     return select(0u, word, index < args.source_length);
 }

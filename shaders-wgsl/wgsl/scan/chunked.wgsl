@@ -192,7 +192,8 @@ fn prepare_chunk(loaded: Loaded, head_a: f32, thread: Thread, first_token: u32, 
     let delta = select(0.0, softplus(loaded.dt), first_token + thread.token < args.window.tokens);
     if thread.has_quad && thread.quad == 0u {
         // Decays are differences of cumulative sums, in which one huge dA would swallow the digits of the others.
-        dA[thread.token] = max(delta * head_a, -64.0);
+        // At this floor the decay is zero in f32, so it wipes a state of any size.
+        dA[thread.token] = max(delta * head_a, -104.0);
     }
     var magnitudes = vec2(0u);
     for (var load = 0u; load < LINE_LOADS; load++) { // unroll

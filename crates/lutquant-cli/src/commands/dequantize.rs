@@ -38,7 +38,8 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
         None => (weights.shape().to_vec(), weights.matrices() * weights.rows()),
     };
 
-    let mut output = npy::Writer::create(&arguments.output, &shape)?;
+    let files = [model.paths(), arguments.rows.as_slice()].concat();
+    let mut output = npy::Writer::create(&arguments.output, &files, &shape)?;
     let most = pieces::items_per_piece(weights.row_length());
     let decoder = if arguments.cpu {
         None

@@ -36,7 +36,8 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let (inputs, shape) = arrange(matrix.descriptor(), x, ids)
         .with_context(|| format!("tensor {} of shape {:?}", arguments.tensor, tensor.info().shape()))?;
 
-    let mut y = npy::Writer::create(&arguments.output, &shape)?;
+    let files = [model.paths(), std::slice::from_ref(&arguments.x), arguments.ids.as_slice()].concat();
+    let mut y = npy::Writer::create(&arguments.output, &files, &shape)?;
     if !shape.contains(&0) {
         let gpu = options.open_gpu().await?;
         let weights = gpu.upload(&matrix).await?;

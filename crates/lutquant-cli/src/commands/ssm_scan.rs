@@ -26,10 +26,11 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
-    let scan = Scan::read(&Model::open(&arguments.input)?)?;
+    let file = Model::open(&arguments.input)?;
+    let scan = Scan::read(&file)?;
     let y_shape = &scan.inputs.x.shape;
     let state_shape = [&y_shape[..y_shape.len() - 3], &scan.slot_shape].concat();
-    let mut output = safetensors::create(&arguments.output, &[("y", y_shape), ("state", &state_shape)])?;
+    let mut output = safetensors::create(&arguments.output, file.paths(), &[("y", y_shape), ("state", &state_shape)])?;
     if !state_shape.contains(&0) || !y_shape.contains(&0) {
         let gpu = options.open_gpu().await?;
         let op = gpu.ssm_scan(scan.shape).precision(options.precision()).prepare().await?;

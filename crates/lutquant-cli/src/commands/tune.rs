@@ -47,7 +47,7 @@ struct Line {
 
 pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let model = Model::open(&arguments.model)?;
-    let output = arguments.output.as_deref().map(Output::create).transpose()?;
+    let output = arguments.output.as_deref().map(|path| Output::create(path, model.paths())).transpose()?;
     let gpu = options.open_gpu().await?;
     let slots = arguments.slots.or_else(|| experts_used(&model)).unwrap_or(4);
     let mut tuner = gpu.tuner().budget(Duration::from_secs(arguments.seconds));

@@ -109,11 +109,16 @@ fn dequantize_gives_the_weights_or_the_rows_asked_for() {
 
 #[cfg(unix)]
 #[test]
-fn an_output_may_be_a_link_or_a_pipe() {
+fn an_array_may_come_through_a_pipe() {
     let folder = Folder::new();
-    folder.write("real.npy", b"old");
-    std::os::unix::fs::symlink("real.npy", folder.0.path().join("link.npy")).unwrap();
-    folder.succeed("dequantize model.gguf norm.weight --cpu -o link.npy");
-    assert_eq!(folder.read_floats("real.npy"), (vec![2], vec![1.0, 2.0]));
-    assert_eq!(folder.run("dequantize model.gguf norm.weight --cpu -o /dev/stdout").stdout, folder.read("real.npy"));
+    folder.write_npy("ids.npy", "<i4", false, "(2,)", &[0; 8]);
+    let ids = folder.read("ids.npy");
+    for (length, status) in [(ids.len(), 0), (ids.len() - 1, 1)] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        std::io::Write::write_all(&mut writer, &ids[..length]).unwrap();
+        drop(writer);
+        let mut command = folder.command("dequantize model.gguf norm.weight --cpu --rows /dev/stdin -o y.npy");
+        assert_eq!(command.stdin(reader).output().unwrap().status.code(), Some(status));
+        assert_eq!(folder.read_floats("y.npy"), (vec![2, 2], vec![1.0, 2.0, 1.0, 2.0]));
+    }
 }

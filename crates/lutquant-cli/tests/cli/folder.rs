@@ -1,6 +1,7 @@
 //! A folder with a small model in it, where the command runs.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use lutquant::Format;
@@ -33,12 +34,20 @@ impl Folder {
         Model::from_bytes(self.read("model.gguf")).unwrap()
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn count_files(&self) -> usize {
+        fs::read_dir(self.0.path()).unwrap().count()
+    }
+
     pub fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
+        fs::read(self.path(name)).unwrap()
     }
 
     /// Writes a GGUF file with the one tensor `w`.
@@ -87,13 +96,12 @@ impl Folder {
 
     /// Asserts the exit status, one line of plain text that holds `cause`, and that no file came or went.
     pub fn refuse(&self, line: &str, status: i32, cause: &str) {
-        let count_files = || fs::read_dir(self.0.path()).unwrap().count();
-        let before = count_files();
+        let before = self.count_files();
         let output = self.run(line);
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(status), "{line}: {message}");
         assert!(message.starts_with("error: ") && message.contains(cause), "{line}: {message}");
         assert!(!message.trim_end().contains(char::is_control), "{line}: {message}");
-        assert_eq!(count_files(), before, "{line}");
+        assert_eq!(self.count_files(), before, "{line}");
     }
 }

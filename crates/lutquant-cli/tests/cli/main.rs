@@ -2,6 +2,7 @@
 
 mod arrays;
 mod folder;
+mod outputs;
 mod refusals;
 mod reports;
 mod ssm_scan;

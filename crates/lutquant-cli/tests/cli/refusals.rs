@@ -74,5 +74,5 @@ fn a_failure_after_writing_began_leaves_the_old_file() {
     assert_eq!(output.status.code(), Some(1));
     assert!(output.stderr.starts_with(b"error: no usable GPU"), "{output:?}");
     assert_eq!(folder.read("y.npy"), b"precious");
-    assert_eq!(std::fs::read_dir(folder.0.path()).unwrap().count(), 3);
+    assert_eq!(folder.count_files(), 3);
 }

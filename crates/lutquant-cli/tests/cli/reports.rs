@@ -1,6 +1,8 @@
 //! What `check`, `inspect` and `devices` print.
 
 use lutquant::Format;
+use lutquant::synthetic::Random;
+use lutquant_files::write::GgufWriter;
 use lutquant_files::{ElementType, Escaped, Model};
 use serde_json::Value;
 
@@ -35,6 +37,36 @@ fn check_fails_on_damaged_weights_and_where_nothing_runs() {
     folder.refuse("check nan.gguf", 1, "1 tensor failed; the first is w: the CPU gives NaN");
     folder.write_model("ternary.gguf", ElementType::TQ1_0, &[1, 256], &[0; 54]);
     folder.refuse("check ternary.gguf", 1, "no tensor can be run");
+
+    let mut writer = GgufWriter::new();
+    writer.tensor("norm", ElementType::F32, &[1]).tensor_of_size("w", ElementType::from_ggml_id(999), &[2, 32], 32);
+    folder.write("unknown.gguf", &writer.to_bytes(&[&[0; 4], &[0; 32]]).unwrap());
+    folder.refuse("check unknown.gguf", 1, "no matrix can be run, so no matmul was checked; the first is w: ");
+    folder.write_model("vector.gguf", ElementType::F32, &[1], &[0; 4]);
+    folder.refuse("check vector.gguf", 1, "the model has no matrix to run");
+}
+
+#[test]
+fn check_passes_tensors_with_a_large_row_or_a_common_mean() {
+    let (folder, mut writer, mut tensors) = (Folder::new(), GgufWriter::new(), Vec::new());
+    for seed in 0..60 {
+        let mut random = Random(seed);
+        let (mut weights, mean) = (random.values(64 * 256), random.values(256));
+        match seed % 2 {
+            0 => weights[..256].iter_mut().for_each(|weight| *weight *= 100.0),
+            _ => weights.iter_mut().zip(mean.iter().cycle()).for_each(|(weight, mean)| *weight += 30.0 * mean),
+        }
+        writer.tensor(&format!("w{seed}"), ElementType::Q8_0, &[64, 256]);
+        tensors.push(weights.chunks(32).flat_map(q8_0_block).collect::<Vec<u8>>());
+    }
+    folder.write("outliers.gguf", &writer.to_bytes(&Vec::from_iter(tensors.iter().map(Vec::as_slice))).unwrap());
+    assert!(folder.succeed("check outliers.gguf").ends_with("60 tensors passed, 0 failed, 0 cannot be run.\n"));
+}
+
+fn q8_0_block(weights: &[f32]) -> Vec<u8> {
+    let scale = weights.iter().fold(0f32, |largest, weight| largest.max(weight.abs())) / 127.0;
+    let codes = weights.iter().map(|weight| (weight / scale).round() as i8 as u8);
+    half::f16::from_f32(scale).to_le_bytes().into_iter().chain(codes).collect()
 }
 
 #[test]
@@ -42,6 +74,18 @@ fn the_sample_holds_every_format() {
     let sample = Model::from_bytes(include_bytes!("../../sample/weights.gguf")).unwrap();
     for &format in Format::ALL {
         assert!(sample.tensors().any(|info| info.element_type().ggml_id() == Some(format.ggml_id())), "{format}");
+    }
+}
+
+#[test]
+fn the_sample_holds_subnormal_scales() {
+    let sample = Model::from_bytes(include_bytes!("../../sample/weights.gguf")).unwrap();
+    // With the byte of a block at which its f16 scale lies.
+    for (element, at) in [(ElementType::IQ4_NL, 0), (ElementType::IQ4_XS, 0), (ElementType::Q6_K, 208)] {
+        let name = sample.tensors().find(|info| info.element_type() == element).unwrap().name();
+        let row = sample.tensor(name).unwrap().rows(7..8).unwrap().to_vec();
+        let scale = half::f16::from_le_bytes([row[at], row[at + 1]]);
+        assert_eq!(scale.classify(), std::num::FpCategory::Subnormal, "{element}");
     }
 }
 

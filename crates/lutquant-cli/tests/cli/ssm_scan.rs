@@ -97,6 +97,8 @@ fn arrays_that_disagree_are_refused_by_name() {
         write(&folder, &[stored, vec![wrong]].concat());
         folder.refuse(COMMAND, 1, cause);
     }
+    write(&folder, &arrays(&[2], &[2, 9], &[4]));
+    folder.refuse("ssm-scan in.safetensors -o in.safetensors", 1, "it is the input");
     write(&folder, &arrays(&[2], &[2, 9], &[4])[1..]);
     folder.refuse(COMMAND, 1, "state");
 }

@@ -16,8 +16,8 @@ pub use view::View;
 pub(crate) use view::ensure_whole_words;
 pub(crate) use workspace::Workspace;
 
-use crate::Context;
-use crate::device::{Pipeline, lock, scoped_now};
+use crate::device::{Pipeline, lock};
+use crate::{Context, Weights};
 
 /// An op that is bound to its buffers and checked. It is cheap to clone, and can be kept and recorded any number of times.
 #[derive(Clone, Debug)]
@@ -26,6 +26,8 @@ pub struct Call {
     dispatches: Arc<[Dispatch]>,
     groups: Arc<Mutex<BindGroups>>,
     range: Range<usize>,
+    /// The dispatches hold their buffers, but it is dropping the last handle that frees them promptly.
+    _weights: Vec<Weights>,
 }
 
 #[derive(Debug)]
@@ -51,7 +53,7 @@ impl Call {
         // A workspace that has been outgrown still serves this call. Moving to the new one lets it be freed.
         if bound.workspace.is_some() && bound.workspace != self.context.0.workspace.buffer() {
             let rebind = || BindGroups::new(&self.context, &self.dispatches);
-            if let Ok(groups) = scoped_now(self.context.device(), "binding an op", rebind) {
+            if let Ok(groups) = self.context.scoped_now("binding an op", rebind) {
                 *bound = groups;
             }
         }

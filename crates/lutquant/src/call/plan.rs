@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use lutquant_shaders::uniform::Uniform;
 
 use super::{BindGroups, BufferRange, Call, Dispatch};
-use crate::Context;
-use crate::device::{DeviceTraits, Program, scoped_now};
+use crate::device::{DeviceTraits, Program};
 use crate::error::Result;
+use crate::{Context, Weights};
 
 /// The dispatches of a call that is being bound.
 pub(crate) struct Plan<'a> {
@@ -16,13 +16,15 @@ pub(crate) struct Plan<'a> {
     /// Each with the bytes of its `args`, which are not yet among its buffers.
     dispatches: Vec<(Dispatch, Vec<u8>)>,
     starts_part: bool,
+    weights: Vec<Weights>,
     /// The bytes of the workspace that have been handed out.
     pub(super) workspace_used: u64,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        Self { context, device: context.traits(), dispatches: Vec::new(), starts_part: true, workspace_used: 0 }
+    /// `weights` are all that its dispatches will read.
+    pub fn new(context: &'a Context, weights: Vec<Weights>) -> Self {
+        Self { context, device: context.traits(), dispatches: Vec::new(), starts_part: true, weights, workspace_used: 0 }
     }
 
     /// Other calls may run between two parts, so a part leaves nothing in the workspace for the next.
@@ -45,15 +47,16 @@ impl<'a> Plan<'a> {
     }
 
     pub fn finish(self) -> Result<Call> {
-        let Self { context, device, dispatches, .. } = self;
+        let Self { context, device, dispatches, weights, .. } = self;
         // Each call has its own uniform buffer, so two calls of one op can share a submission.
         let size = dispatches.iter().map(|(_, args)| args.len()).max().unwrap_or(0).next_multiple_of(16);
         let stride = size.next_multiple_of(device.uniform_alignment as usize);
+        context.ensure_buffer_size((dispatches.len() * stride) as u64)?;
         let mut bytes = vec![0; dispatches.len() * stride];
         for (index, (_, args)) in dispatches.iter().enumerate() {
             bytes[index * stride..][..args.len()].copy_from_slice(args);
         }
-        scoped_now(context.device(), "binding an op", || {
+        context.scoped_now("binding an op", || {
             let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
             let uniforms = context.buffer("lutquant uniforms", bytes.len() as u64, usage);
             context.queue().write_buffer(&uniforms, 0, &bytes);
@@ -64,7 +67,7 @@ impl<'a> Plan<'a> {
             };
             let dispatches: Arc<[Dispatch]> = dispatches.into_iter().enumerate().map(with_args).collect();
             let groups = Arc::new(Mutex::new(BindGroups::new(context, &dispatches)));
-            Call { context: context.clone(), range: 0..dispatches.len(), dispatches, groups }
+            Call { context: context.clone(), range: 0..dispatches.len(), dispatches, groups, _weights: weights }
         })
     }
 }

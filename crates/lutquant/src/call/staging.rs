@@ -12,7 +12,7 @@ use std::ops::Range;
 use lutquant_shaders::{Shader, uniform};
 
 use super::{Bound, BufferRange, Operand, Plan, windows};
-use crate::device::{DeviceTraits, Program, scoped};
+use crate::device::{DeviceTraits, Program};
 use crate::error::Result;
 use crate::{Context, FloatType};
 
@@ -162,7 +162,7 @@ pub(crate) struct InPlace {
 impl InPlace {
     pub async fn new(context: &Context) -> Result<Self> {
         let create = || Self { stand_in: context.storage_buffer("lutquant stand-in", 4) };
-        scoped(context.device(), "preparing an op", create).await
+        context.scoped("preparing an op", create).await
     }
 
     /// The limits to cut windows by. In one buffer, a window of each operand must fit a single binding together.

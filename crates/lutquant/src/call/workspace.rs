@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 
 use crate::Context;
-use crate::device::{lock, scoped};
+use crate::device::lock;
 use crate::error::{Result, ensure_at_most};
 
 /// The one scratch buffer of a context. Nothing in it outlives a part of a call, so a larger one can replace it at any
@@ -28,7 +28,7 @@ impl Context {
         }
         ensure_at_most("the scratch memory of one column, in bytes,", bytes, self.traits().binding_bytes)?;
         let allocate = || self.storage_buffer("lutquant workspace", bytes);
-        let grown = scoped(self.device(), "allocating the workspace", allocate).await?;
+        let grown = self.scoped("allocating the workspace", allocate).await?;
         let mut current = lock(&self.0.workspace.0);
         if current.as_ref().is_none_or(|current| current.size() < bytes) {
             *current = Some(grown);

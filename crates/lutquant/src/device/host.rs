@@ -2,9 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::scoped;
 use crate::call::ensure_whole_words;
-use crate::error::{Result, ensure_at_most, ensure_multiple};
+use crate::error::{Result, ensure_at_most, ensure_multiple, zeroed};
 use crate::{Call, Context, View, Weights};
 
 /// The most that one staging buffer holds.
@@ -28,20 +27,20 @@ impl Context {
     pub async fn create_buffer<T: Pod>(&self, values: &[T]) -> Result<wgpu::Buffer> {
         let bytes: &[u8] = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(values) };
         self.ensure_buffer_size(bytes.len() as u64)?;
-        scoped(self.device(), "creating a buffer", || self.filled_buffer("lutquant values", bytes)).await
+        self.scoped("creating a buffer", || self.filled_buffer("lutquant values", bytes)).await
     }
 
     /// As [`create_buffer`](Self::create_buffer), with `bytes` of zeros, rounded up to a multiple of 4.
     pub async fn create_zeroed_buffer(&self, bytes: u64) -> Result<wgpu::Buffer> {
         self.ensure_buffer_size(bytes)?;
-        scoped(self.device(), "creating a buffer", || self.storage_buffer("lutquant values", bytes.next_multiple_of(4)))
+        self.scoped("creating a buffer", || self.storage_buffer("lutquant values", bytes.next_multiple_of(4)))
             .await
     }
 
     /// Submits each of the call's parts in a pass of its own, without waiting for the results.
     pub async fn submit(&self, call: &Call) -> Result<()> {
         self.ensure_owns("the call", call.context())?;
-        let submitted = scoped(self.device(), "submitting an op", || {
+        let submitted = self.scoped("submitting an op", || {
             for part in call.parts() {
                 let mut encoder = self.device().create_command_encoder(&Default::default());
                 part.record(&mut encoder.begin_compute_pass(&Default::default()));
@@ -62,7 +61,7 @@ impl Context {
         ensure_whole_words("the range", "size", size)?;
         ensure_multiple("the size of the range", size, size_of::<T>())?;
         ensure_at_most("the size of the range", size, isize::MAX as u64)?;
-        let mut values = vec![T::zeroed(); size as usize / size_of::<T>().max(1)];
+        let mut values = zeroed(size as usize / size_of::<T>().max(1), "reading a buffer")?;
         let piece_bytes = PIECE_BYTES.min(self.traits().binding_bytes) as usize;
         for (index, piece) in bytemuck::cast_slice_mut::<T, u8>(&mut values).chunks_mut(piece_bytes).enumerate() {
             let download =
@@ -72,7 +71,7 @@ impl Context {
         Ok(values)
     }
 
-    fn ensure_buffer_size(&self, bytes: u64) -> Result<()> {
+    pub(crate) fn ensure_buffer_size(&self, bytes: u64) -> Result<()> {
         ensure_at_most("the size of a buffer, in bytes,", bytes, self.device().limits().max_buffer_size & !3)
     }
 }

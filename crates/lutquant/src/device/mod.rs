@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod host;
+mod loss;
 mod pipelines;
 mod request;
 mod scope;
@@ -12,9 +13,9 @@ mod transfer;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use capabilities::{Capabilities, device_descriptor};
+pub(crate) use loss::Loss;
 pub(crate) use pipelines::{Pipeline, Pipelines, Program};
 pub use request::DeviceRequest;
-pub(crate) use scope::{scoped, scoped_now};
 pub(crate) use threads::{BoxFuture, for_each_in_parallel};
 pub(crate) use traits::{DeviceTraits, Feature, MULTIPROCESSORS};
 pub(crate) use transfer::Download;

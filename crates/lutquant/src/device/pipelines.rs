@@ -9,9 +9,9 @@ use lutquant_shaders::uniform::{Layout, Uniform};
 use lutquant_shaders::{Compiler, Shader, Source};
 
 use super::lock;
-use super::scope::{device_error, with_verdict};
+use super::scope::device_error;
 use super::threads::{BoxFuture, in_background};
-use crate::error::Result;
+use crate::error::{Result, ensure_at_most};
 use crate::{Context, Error};
 
 #[derive(Clone, Debug)]
@@ -38,9 +38,9 @@ pub(crate) struct Pipelines {
     built: Mutex<HashMap<Shader, Shared<BoxFuture<'static, Result<Pipeline>>>>>,
     layouts: Mutex<HashMap<Vec<Binding>, wgpu::BindGroupLayout>>,
     cache: Mutex<Option<wgpu::PipelineCache>>,
-    /// A text to replace in every shader, which is how tests stand in for a faulty driver.
+    /// Texts to replace in every shader, in turn, which is how tests stand in for a faulty driver.
     #[cfg(feature = "test-hooks")]
-    corruption: Mutex<Option<(&'static str, &'static str)>>,
+    corruptions: Mutex<Vec<(&'static str, &'static str)>>,
 }
 
 impl Pipelines {
@@ -66,11 +66,13 @@ impl Context {
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn corrupt_shaders(&self, right: &'static str, wrong: &'static str) {
-        *lock(&self.0.pipelines.corruption) = Some((right, wrong));
+        lock(&self.0.pipelines.corruptions).push((right, wrong));
     }
 
     pub(crate) async fn program(&self, shaders: Vec<Shader>) -> Result<Program> {
         let pipelines = join_all(shaders.into_iter().map(|shader| self.pipeline(shader))).await;
+        // Pipelines that were built before would not show that the device has been lost since.
+        self.scoped("preparing an op", || ()).await?;
         Ok(Program(pipelines.into_iter().collect::<Result<_>>()?))
     }
 
@@ -92,14 +94,17 @@ impl Context {
         in_background(move || {
             let action = format!("compiling {}", shader.label);
             let compiler = if cfg!(target_family = "wasm") { Compiler::Browser } else { Compiler::Naga };
-            let started = shader.compose(compiler).map(|source| {
-                with_verdict(&context.device().clone(), &action, move || {
+            let started = shader.compose(compiler).map_err(|fault| device_error(&action, &fault)).and_then(|source| {
+                let buffers = source.bindings.iter().filter(|&&binding| binding != Binding::Uniform).count();
+                let most = context.device().limits().max_storage_buffers_per_shader_stage;
+                ensure_at_most("the number of storage buffers of a shader", buffers, most)?;
+                Ok(context.clone().with_verdict(&action, move || {
                     let module = context.create_module(&shader, &source);
                     (context.create_pipeline(&shader, &source, &module), module, source)
-                })
+                }))
             });
             async move {
-                let ((pipeline, module, source), verdict) = started.map_err(|fault| device_error(&action, &fault))?;
+                let ((pipeline, module, source), verdict) = started?;
                 match verdict.await {
                     // The error scope says only that a shader is invalid, and the module says why.
                     Err(error @ Error::Device { .. }) => {
@@ -151,10 +156,9 @@ impl Context {
         };
         let text = Cow::from(&source.text);
         #[cfg(feature = "test-hooks")]
-        let (text, checks) = match *lock(&self.0.pipelines.corruption) {
-            Some((right, wrong)) => (text.replace(right, wrong).into(), wgpu::ShaderRuntimeChecks::checked()),
-            None => (text, checks),
-        };
+        let (text, checks) = lock(&self.0.pipelines.corruptions).iter().fold((text, checks), |(text, _), (right, wrong)| {
+            (text.replace(right, wrong).into(), wgpu::ShaderRuntimeChecks::checked())
+        });
         let descriptor =
             wgpu::ShaderModuleDescriptor { label: Some(&shader.label), source: wgpu::ShaderSource::Wgsl(text) };
         // SAFETY: without loop guards, every loop must end. Ours count by a positive step between zero and a

@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use futures_channel::oneshot;
 use wgpu::BufferUsages;
 
-use super::scoped;
 use crate::error::Result;
 use crate::{Context, Error};
 
@@ -51,7 +50,7 @@ impl Context {
     /// Submits a copy of `size` bytes of `source`, both in whole words. Its arrival also shows that everything
     /// submitted before it is done, and that the device still lives.
     pub(crate) async fn start_download(&self, source: &wgpu::Buffer, offset: u64, size: u64) -> Result<Download> {
-        let download = scoped(self.device(), "reading a buffer", || {
+        let download = self.scoped("reading a buffer", || {
             let staging = self.buffer("lutquant download", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
             let mut encoder = self.device().create_command_encoder(&Default::default());
             encoder.copy_buffer_to_buffer(source, offset, &staging, 0, size);
@@ -61,6 +60,13 @@ impl Context {
             Download { device: self.device().clone(), staging, submission, mapped }
         });
         download.await
+    }
+
+    /// Frees what only finished submissions still hold. wgpu notices that they are finished when it is polled.
+    pub(crate) fn reclaim(&self) {
+        if !self.is_lost_now() {
+            _ = poll(self.device(), wgpu::PollType::Poll);
+        }
     }
 }
 
@@ -74,7 +80,7 @@ pub(crate) struct Download {
 
 impl Download {
     pub async fn finish<T>(self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        wait(&self.device, self.submission)?;
+        poll(&self.device, wgpu::PollType::Wait { submission_index: self.submission, timeout: None })?;
         if !matches!(self.mapped.await, Ok(Ok(()))) {
             return Err(Error::DeviceLost);
         }
@@ -85,12 +91,12 @@ impl Download {
     }
 }
 
-fn wait(device: &wgpu::Device, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+fn poll(device: &wgpu::Device, poll_type: wgpu::PollType) -> Result<()> {
     // A browser cannot wait, and need not: its event loop runs the callbacks.
     if cfg!(target_family = "wasm") {
         return Ok(());
     }
-    // wgpu panics if the driver loses the device during the wait.
-    let poll = AssertUnwindSafe(|| device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
+    // wgpu panics if it finds that the driver has lost the device.
+    let poll = AssertUnwindSafe(|| device.poll(poll_type));
     catch_unwind(poll).ok().and_then(Result::ok).map(drop).ok_or(Error::DeviceLost)
 }

@@ -6,7 +6,7 @@ use web_time::Instant;
 use wgpu::WasmNotSend;
 
 use super::warm_up::WarmUp;
-use crate::device::{DeviceTraits, scoped};
+use crate::device::DeviceTraits;
 use crate::error::Result;
 use crate::ops::Problem;
 use crate::{Call, Context, Error, Precision, prepare_all, reference};
@@ -144,7 +144,7 @@ impl<W: Workload> Search<W> {
 
     async fn result_of(&self, calls: &[Call]) -> Result<Vec<f32>> {
         let (context, y) = (&self.context, self.workload.output());
-        let cleared = scoped(context.device(), "tuning", || {
+        let cleared = context.scoped("tuning", || {
             let mut encoder = context.device().create_command_encoder(&Default::default());
             encoder.clear_buffer(y, 0, None);
             context.queue().submit([encoder.finish()]);
@@ -177,7 +177,7 @@ impl<W: Workload> Search<W> {
 
     /// The GPU's time for `self.repeats` calls. Recording them is left out.
     async fn time(&self, calls: &[Call]) -> Result<Duration> {
-        let started = scoped(self.context.device(), "tuning", || {
+        let started = self.context.scoped("tuning", || {
             let mut encoder = self.context.device().create_command_encoder(&Default::default());
             let mut pass = encoder.begin_compute_pass(&Default::default());
             calls.iter().cycle().take(self.repeats).for_each(|call| call.record(&mut pass));

@@ -53,7 +53,8 @@ impl<'a> Matrix<'a> {
     }
 
     /// The rows of `pieces`, one piece after another, so that one matmul computes them all: Q, K and V, say.
-    /// They must agree in format, row length and number of matrices. Nothing is copied yet.
+    /// They must agree in format, row length and number of matrices, and the result has the first one's batch shape.
+    /// Nothing is copied yet.
     pub fn stack<Piece: AsMatrix + 'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> Result<Self> {
         let pieces = pieces.into_iter().map(AsMatrix::as_matrix).collect::<Result<Vec<_>>>()?;
         let rows = pieces.iter().fold(0usize, |rows, piece| rows.saturating_add(piece.descriptor.rows()));
@@ -65,6 +66,9 @@ impl<'a> Matrix<'a> {
         let (gate, up) = (gate.as_matrix()?, up.as_matrix()?);
         let rows = gate.descriptor.rows();
         ensure_equal("the number of rows of up", up.descriptor.rows(), rows)?;
+        ensure_equal("the number of matrices of up", up.descriptor.matrices(), gate.descriptor.matrices())?;
+        let [up_outer, outer] = [&up, &gate].map(|matrix| matrix.descriptor.batch_shape()[0]);
+        ensure_equal("the outer number of matrices of up", up_outer, outer)?;
         Self::join(vec![gate, up], 2 * rows, Order::Alternating)
     }
 

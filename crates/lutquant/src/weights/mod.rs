@@ -21,8 +21,8 @@ use crate::Context;
 
 /// A matrix, or a batch of them, on the GPU: still quantized, in a private layout that serves every op.
 ///
-/// It is cheap to clone. Its memory is freed when the device is next polled after the last clone, op and call that
-/// use it have been dropped.
+/// It is cheap to clone. Its memory is freed when the last clone, op and call that use it are dropped, or else once
+/// the work that was submitted on it is done. To learn that, the last drop polls the device, without waiting.
 #[derive(Clone, Debug)]
 pub struct Weights(Arc<Uploaded>);
 
@@ -41,6 +41,12 @@ pub(crate) struct Segment {
     pub buffer: wgpu::Buffer,
 }
 
+impl Drop for Uploaded {
+    fn drop(&mut self) {
+        self.context.reclaim();
+    }
+}
+
 impl Weights {
     /// The format and the shape.
     pub fn descriptor(&self) -> &Descriptor {
@@ -56,6 +62,7 @@ impl Weights {
     /// weights is then an error. A browser otherwise frees dropped weights only when it collects garbage.
     pub fn destroy(&self) {
         self.0.segments.iter().for_each(|segment| segment.buffer.destroy());
+        self.0.context.reclaim();
     }
 
     pub(crate) fn context(&self) -> &Context {

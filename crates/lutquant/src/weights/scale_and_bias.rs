@@ -1,7 +1,6 @@
 use lutquant_block::layout::TILE_ROWS;
 
 use super::{Segment, Weights};
-use crate::device::scoped;
 use crate::error::{Result, ensure_equal};
 
 impl Weights {
@@ -22,7 +21,7 @@ impl Weights {
             self.context()
                 .filled_buffer("lutquant scales and biases", bytemuck::cast_slice(&padded.collect::<Vec<_>>()))
         };
-        scoped(self.context().device(), "uploading scales and biases", || self.segments().iter().map(fill).collect())
+        self.context().scoped("uploading scales and biases", || self.segments().iter().map(fill).collect())
             .await
     }
 }

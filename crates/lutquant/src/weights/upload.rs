@@ -3,7 +3,7 @@ use std::sync::Arc;
 use lutquant_block::layout::TILE_ROWS;
 
 use super::{AsMatrix, Descriptor, Segment, SegmentPlan, Uploaded, Weights};
-use crate::device::{Download, for_each_in_parallel, lock, scoped};
+use crate::device::{Download, for_each_in_parallel, lock};
 use crate::error::{Result, ensure_at_most, ensure_equal};
 use crate::{Context, Error, Format};
 
@@ -29,9 +29,10 @@ impl Context {
         let plans = SegmentPlan::split(descriptor, &self.traits())?;
         let table = self.table(descriptor.format()).await?;
         let mut segments = Vec::new();
+        self.reclaim();
         for plan in plans {
             let buffer =
-                scoped(self.device(), "allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
+                self.scoped("allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
             segments.push(Segment { plan, buffer: buffer.await? });
         }
         Ok(Upload {
@@ -50,8 +51,9 @@ impl Context {
             return Ok(table.clone());
         }
         let words = format.spec().decoder.table.map_or(vec![0; 4], |table| (table.words)());
+        ensure_at_most("the format's table, in bytes,", 4 * words.len(), self.traits().binding_bytes)?;
         let fill = || self.filled_buffer("lutquant table", bytemuck::cast_slice(&words));
-        let table = scoped(self.device(), "uploading a table", fill).await?;
+        let table = self.scoped("uploading a table", fill).await?;
         Ok(lock(&self.0.tables).entry(format).or_insert(table).clone())
     }
 }
@@ -133,7 +135,7 @@ impl Upload {
         let exponents = self.repack(tiles, plan.tile_bytes as usize);
 
         let (context, buffer) = (&self.weights.context, &self.weights.segments[segment].buffer);
-        let written = scoped(context.device(), "uploading weights", || {
+        let written = context.scoped("uploading weights", || {
             let first_tile = u64::from(first_tile);
             context.queue().write_buffer(buffer, first_tile * plan.tile_bytes, bytemuck::cast_slice(&self.repacked));
             let offset = plan.exponents_offset() + first_tile * TILE_ROWS as u64;

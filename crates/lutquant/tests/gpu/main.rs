@@ -8,10 +8,13 @@
 
 mod calls;
 mod cases;
+mod check;
 mod common;
 mod cooperative;
 mod e2m1;
+mod edges;
 mod families;
+mod freeing;
 mod growth;
 #[path = "../harness/mod.rs"]
 mod harness;

@@ -4,7 +4,7 @@ use lutquant::wgpu::{self, BufferUsages};
 use lutquant::{Context, Descriptor, Error, FloatType, Format, Gate, Matmul, Matrix, Precision, View, reference};
 use pollster::block_on;
 
-use crate::common::{Device, Wait, assert_works, buffer_with, constant_rows, upload_ones};
+use crate::common::{Device, Wait, assert_works, buffer_with, constant_rows, open_with, upload_ones};
 
 /// Asserts an error's variant and its whole message.
 macro_rules! refused {
@@ -44,6 +44,9 @@ fn joins() {
     refused!(Matrix::stack([&tall, &batch]), Mismatch, "the number of matrices in a joined tensor is 2, but must be 1");
     refused!(Matrix::stack::<Matrix>([]), Unsupported, "unsupported: a stack of no matrices");
     refused!(Matrix::gate_and_up(&tall, &wide), Mismatch, "the number of rows of up is 1, but must be 2");
+    let [two_by_one, one_by_two] = [[2, 1, 1, 32], [1, 2, 1, 32]].map(|shape| matrix(Format::Iq4Nl, &shape));
+    let outer = "the outer number of matrices of up is 1, but must be 2";
+    refused!(Matrix::gate_and_up(&two_by_one, &one_by_two), Mismatch, outer);
     refused!(Matrix::rows_of(&tall, 1..3), TooLarge, "the end of the rows is 3, but can be at most 2");
     refused!(reference::matmul(&tall, &[0.0; 33], 1), Mismatch, "the length of x is 33, but must be 32");
 }
@@ -63,6 +66,25 @@ fn uploads() {
     );
     refused!(block_on(upload.finish()), Mismatch, "the size of the weights, in bytes, is 20, but must be 36");
     assert_works(gpu);
+}
+
+#[test]
+fn limits_below_what_an_op_binds() {
+    let gpu = open_with(|limits| limits.max_storage_buffer_binding_size = 4096);
+    let upload = gpu.begin_upload(&Descriptor::new(Format::Iq2S, &[1, 256]).unwrap());
+    refused!(block_on(upload), TooLarge, "the format's table, in bytes, is 8192, but can be at most 4096");
+    assert_works(&gpu);
+
+    let gpu = open_with(|limits| limits.max_storage_buffers_per_shader_stage = 4);
+    let buffers = "the number of storage buffers of a shader is 7, but can be at most 4";
+    refused!(block_on(gpu.matmul(&upload_ones(&gpu, &[3, 32])).prepare()), TooLarge, buffers);
+}
+
+#[test]
+fn a_result_beyond_the_memory_of_the_host() {
+    let empty_rows = Matrix::new(Format::F32, &[1 << 30, 0], &[]).unwrap();
+    let result = reference::matmul(&empty_rows, &[], 1 << 30);
+    refused!(result, OutOfMemory, "the host ran out of memory while computing on the CPU");
 }
 
 #[test]
@@ -92,7 +114,7 @@ fn options() {
 
 #[test]
 fn a_row_too_long_for_one_dispatch_to_quantize() {
-    let gpu = crate::common::open_with(|limits| limits.max_compute_workgroups_per_dimension = 2);
+    let gpu = open_with(|limits| limits.max_compute_workgroups_per_dimension = 2);
     let (weights, x) = (upload_ones(&gpu, &[1, 1 << 16]), gpu.create_buffer(&vec![1.0f32; (1 << 16) + 1]).wait());
     let int8 = gpu.matmul(&weights).kernels().into_iter().find(|kernel| kernel.name() == "int8").unwrap();
     assert!(matches!(gpu.matmul(&weights).kernel(int8).prepare().refusal(), Error::TooLarge { limit: 2, .. }));
@@ -210,41 +232,4 @@ fn buffers_that_are_destroyed_or_of_another_device() {
         assert!(matches!(error, Error::Device { .. }) && error.to_string().lines().count() == 1, "{error}");
     }
     assert_works(gpu);
-}
-
-#[test]
-fn a_lost_device() {
-    let (gpu, blocks) = (Device::Full.open(), constant_rows([1.0; 3], 32));
-    let matrix = Matrix::new(Format::Iq4Nl, &[3, 32], &blocks).unwrap();
-    let (weights, longer) = (gpu.upload(&matrix).wait(), upload_ones(&gpu, &[3, 96]));
-    let op = gpu.matmul(&weights).prepare().wait();
-    let (x, y) = (zeros(&gpu, 32), zeros(&gpu, 3));
-    let call = op.bind(&x, &y, 1).unwrap();
-    let mut unfinished = gpu.begin_upload(matrix.descriptor()).wait();
-    let mut upload = gpu.begin_upload(&Descriptor::new(Format::Iq4Nl, &[2, 3, 32]).unwrap()).wait();
-    gpu.device().destroy();
-
-    // Before wgpu has tidied up after the device, and after.
-    for _ in 0..2 {
-        let lost = "the GPU device was lost";
-        refused!(block_on(gpu.read::<f32>(&y)), DeviceLost, lost);
-        refused!(block_on(gpu.upload(&matrix)), DeviceLost, lost);
-        refused!(block_on(gpu.multiply(&weights, &[1.0; 32])), DeviceLost, lost);
-        refused!(block_on(gpu.multiply(&longer, &[1.0; 960])), DeviceLost, lost);
-        // These wait for nothing, so they need not notice.
-        let outcomes = [
-            block_on(gpu.matmul(&longer).bias(&[1.0; 3][..]).prepare()).err(),
-            block_on(gpu.create_buffer(&[1u8; 5])).err(),
-            op.bind(&x, &y, 1).err(),
-            block_on(gpu.submit(&call)).err(),
-        ];
-        assert!(outcomes.iter().flatten().all(|error| matches!(error, Error::DeviceLost)), "{outcomes:?}");
-        _ = gpu.device().poll(wgpu::PollType::wait_indefinitely());
-    }
-    // A piece's fate is known only when the next one is written, or the upload finishes.
-    let finished = block_on(unfinished.write(&blocks)).and_then(|()| block_on(unfinished.finish()));
-    let written = block_on(upload.write(&blocks)).and_then(|()| block_on(upload.write(&blocks)));
-    assert!(matches!((finished, written), (Err(Error::DeviceLost), Err(Error::DeviceLost))));
-    let spoiled = "unsupported: going on with an upload after a write failed or was cancelled";
-    refused!(block_on(upload.finish()), Unsupported, spoiled);
 }

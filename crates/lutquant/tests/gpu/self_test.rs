@@ -38,8 +38,11 @@ mod a_wrong_baseline_makes_the_device_unusable {
             "F32 rows to F32 plain, F32 rows to F16 plain, F32 rows to F16 packing, F32 rows to Bf16 plain";
         rounding_to_bf16: &[Format::F32], "(raw + 0x7FFFu +" => "(raw +", "F32 rows to Bf16 plain";
         e2m1: &[], "(8u * EACH)) << 12u" => "(8u * EACH)) << 11u", "E2M1 arithmetic, E2M1 table";
-        mamba_2_scan: &[], "var decay = vec4(staged_decay)" => "var decay = vec4(1.0)", "scan recurrent";
-        mamba_1_scan: &[], "staged_decay * own_a[vector]" => "own_a[vector]", "scan recurrent";
+        mamba_2_scan: &[], "var decay = vec4(staged_decay)" => "var decay = vec4(1.0)", "2×32×64 scan recurrent";
+        mamba_1_scan: &[], "staged_decay * own_a[vector]" => "own_a[vector]", "6×1×16 scan recurrent";
+        flushed_subnormals: &[Format::Q4_0], "unpack2x16float(word).x, subnormal" => "unpack2x16float(word).x, 0.0",
+            "Q4_0 f32, Q4_0 int8, Q4_0 experts f32, Q4_0 experts int8, Q4_0 rows to F32 plain, Q4_0 rows to F16 plain, \
+             Q4_0 rows to F16 packing, Q4_0 rows to Bf16 plain";
         convolution: &[], "* taps[tap]" => "* taps[0]", "convolution direct";
         staging: &[], "args.source.x + source_column" => "args.source.x + thread.y", "convolution direct";
     }

@@ -8,7 +8,7 @@ use lutquant::FloatType::{self, Bf16, F16, F32};
 use lutquant::Precision::{self, Exact, Fast};
 use lutquant::{Context, Format, Gate, wgpu};
 
-use super::drivers::{check_fallback, check_self_test, check_tuner};
+use super::drivers::{check_fallback, check_loss, check_self_test, check_tuner};
 use super::guarded::Spacing;
 use super::matmul::Case;
 use super::ssm::{self, Layout, Op};
@@ -97,6 +97,7 @@ impl List {
         }
 
         self.add("the self-test passes", async |gpu| check_self_test(gpu, QUICK).await);
+        self.add("every call on a lost device says so", check_loss).on_own_device();
         if is_full {
             self.add("ops follow the tuner's profile", async |gpu| check_tuner(gpu, QUICK).await).on_own_device();
             let fallback = async move |gpu: &_| check_fallback(gpu, &matmul(QUICK, 1), "subgroup_size").await;

@@ -1,11 +1,12 @@
-//! What adapts a context to its driver: the self-test, the tuner, and the fallback to the baseline.
+//! What adapts a context to its driver: the self-test, the tuner, the fallback to the baseline, and a lost device.
 
 use std::time::Duration;
 
 use lutquant::synthetic::Random;
-use lutquant::{Context, Format, Kernel, Matrix, Precision, Weights, reference};
+use lutquant::{Context, Error, Format, Kernel, Matrix, Precision, Weights, reference};
 
 use super::Result;
+use super::cases::QUICK;
 use super::matmul::Case;
 
 pub const SHAPE: [usize; 2] = [48, 256];
@@ -37,6 +38,32 @@ pub async fn check_fallback(gpu: &Context, case: &Case, text: &'static str) -> R
     let (kernel, _) = trial.check(Precision::Fast, None).await?;
     assert_eq!((kernel, kernel.name()), (trial.baseline(), "f32"), "without `{text}`, for {case:?}");
     Ok(kernel)
+}
+
+/// Destroys the device. What comes first afterwards has no earlier error to go by.
+pub async fn check_loss(gpu: &Context) -> Result<Error> {
+    let (weights, other) = (upload(gpu, QUICK, &SHAPE).await?, upload(gpu, QUICK, &[3, 96]).await?);
+    let (op, x) = (gpu.matmul(&weights).prepare().await?, gpu.create_buffer(&[1.0f32; SHAPE[1]]).await?);
+    let y = gpu.create_buffer(&[0.0f32; SHAPE[0]]).await?;
+    let (call, mut unfinished) = (op.bind(&x, &y, 1)?, gpu.begin_upload(weights.descriptor()).await?);
+    gpu.device().destroy();
+
+    let (submitted, prepared) = futures_util::future::join(gpu.submit(&call), gpu.matmul(&weights).prepare()).await;
+    let errors = [
+        submitted.err(),
+        prepared.err(),
+        gpu.matmul(&other).bias(&[1.0; 3][..]).prepare().await.err(),
+        gpu.create_buffer(&[1u8; 5]).await.err(),
+        op.bind(&x, &y, 1).err(),
+        gpu.read::<f32>(&y).await.err(),
+        upload(gpu, QUICK, &SHAPE).await.err(),
+        unfinished.write(&blocks(QUICK, &SHAPE)).await.err(),
+        gpu.multiply(&weights, &[1.0; SHAPE[1]]).await.err(),
+        gpu.self_test(&[]).await.err(),
+    ];
+    assert!(errors.iter().all(|error| matches!(error, Some(Error::DeviceLost))), "{errors:#?}");
+    assert!(matches!(unfinished.finish().await, Err(Error::Unsupported { .. })), "an upload with a hole finished");
+    Ok(Error::DeviceLost)
 }
 
 /// Checks the kernel that the context now chooses for [`SHAPE`].

@@ -1,14 +1,14 @@
 //! What `check` does with one tensor.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result};
 use futures_util::future::{join_all, join3};
+use lutquant::check::{self, Column, Comparison};
 use lutquant::files::{Model, Tensor};
-use lutquant::synthetic::Random;
-use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights, reference};
+use lutquant::{AsMatrix, Context, Descriptor, Matrix, Weights};
 
 use crate::multiplier::{Inputs, Multiplier, Routing};
 use crate::options::Options;
@@ -16,8 +16,6 @@ use crate::rows::{self, Decoder};
 
 /// Enough for the kernel that serves prompts, and no whole number of its tiles.
 const MANY_COLUMNS: usize = 67;
-/// With fewer outputs, one sum that cancels could decide the error.
-const LEAST_OUTPUTS: usize = 64;
 /// The rows at the start, the middle and the end that stand for all, where the CPU would take too long.
 const SAMPLE_ROWS: usize = 32;
 const SLOTS: usize = 4;
@@ -28,7 +26,7 @@ const TIMING: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub struct Measured {
-    /// The larger of the two matmuls' normalised mean squared errors.
+    /// The larger of the two matmuls' mean errors. It does not decide whether they pass.
     pub error: Option<f64>,
     pub us: Option<f64>,
     pub gb_per_s: Option<f64>,
@@ -69,57 +67,60 @@ impl Measured {
 
         let [few, many] = trials(shape);
         let mat_vec = Multiplier::prepare(gpu, &weights, &few, 1, options.precision()).await?;
-        self.compare("the mat-vec", &result_of(&mat_vec).await?, &few.reference(&matrix)?, options)?;
+        let all_rows = std::iter::once(0..shape.rows()).collect();
+        self.compare(&matrix, all_rows, &few, &mat_vec).await.context("the mat-vec")?;
         let seconds = time(gpu, &mat_vec).await?;
         let bytes = (few.slots() * shape.rows()) as f64 * shape.row_bytes() as f64;
         (self.us, self.gb_per_s) = (Some(seconds * 1e6), Some(bytes / seconds / 1e9));
 
-        let y = result_of(&Multiplier::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?).await?;
-        let (mut actual, mut expected) = (Vec::new(), Vec::new());
-        for rows in samples(shape.rows()) {
-            actual.extend(y.chunks(shape.rows()).flat_map(|column| &column[rows.clone()]));
-            expected.extend(many.reference(&Matrix::rows_of(&matrix, rows)?)?);
-        }
-        self.compare("the matmul of many columns", &actual, &expected, options)
+        let matmul = Multiplier::prepare(gpu, &weights, &many, many.tokens, options.precision()).await?;
+        self.compare(&matrix, samples(shape.rows()), &many, &matmul).await.context("the matmul of many columns")
     }
 
-    fn compare(&mut self, what: &str, actual: &[f32], expected: &[f32], options: &Options) -> Result<()> {
-        ensure_finite(expected)?;
-        let (error, bound) = (reference::nmse(actual, expected), options.precision().error_bound());
-        self.error = Some(self.error.unwrap_or(0.0).max(error));
-        ensure!(error <= bound, "{what} has an error of {error:.1e}, above {bound:.0e}");
-        Ok(())
+    /// Compares `rows` of each matrix that `inputs` use.
+    async fn compare(
+        &mut self,
+        matrix: &Matrix<'_>,
+        rows: Vec<Range<usize>>,
+        inputs: &Inputs,
+        matmul: &Multiplier<'_>,
+    ) -> Result<()> {
+        let (shape, y, mut comparison) = (matrix.descriptor(), result_of(matmul).await?, Comparison::default());
+        for rows in rows {
+            let mut by_matrix = BTreeMap::<usize, Vec<Column<'_>>>::new();
+            for (slot, y) in y.chunks(shape.rows()).enumerate() {
+                let id = inputs.routing.as_ref().map_or(0, |routing| routing.ids[slot] as usize);
+                let x = &inputs.x[slot / inputs.slots() * shape.row_length()..][..shape.row_length()];
+                by_matrix.entry(id).or_default().push(Column { x, y: &y[rows.clone()] });
+            }
+            for (id, columns) in by_matrix {
+                let first = id * shape.rows() + rows.start;
+                comparison.add(matmul.kernel(), matrix, first..first + rows.len(), first, &columns)?;
+            }
+        }
+        self.error = Some(self.error.unwrap_or(0.0).max(comparison.error()));
+        Ok(comparison.verdict()?)
     }
 }
 
 async fn check_decoding(gpu: &Context, matrix: &Matrix<'_>, weights: &Weights) -> Result<()> {
-    let shape = matrix.descriptor();
-    let ids: Vec<i32> = samples(shape.matrices() * shape.rows()).flatten().map(|row| row as i32).collect();
-    let expected = rows::reference(matrix, &ids)?;
-    ensure_finite(&expected)?;
-    let actual = Decoder::prepare(gpu, weights).await?.rows(&ids).await?;
-    for (index, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
-        let (row, column) = (ids[index / shape.row_length()], index % shape.row_length());
-        let agrees = actual == expected || (actual == 0.0 && expected.is_subnormal());
-        ensure!(agrees, "weight {column} of row {row} decodes to {actual:e}, not {expected:e}");
+    let (shape, decoder) = (matrix.descriptor(), Decoder::prepare(gpu, weights).await?);
+    for rows in samples(shape.matrices() * shape.rows()) {
+        let ids: Vec<i32> = rows.clone().map(|row| row as i32).collect();
+        check::decoded(&decoder.rows(&ids).await?, &rows::reference(matrix, &ids)?, rows.start, shape.row_length())?;
     }
     Ok(())
 }
 
-fn ensure_finite(reference: &[f32]) -> Result<()> {
-    ensure!(reference.iter().all(|value| value.is_finite()), "the CPU gives NaN or infinity: the file may be damaged");
-    Ok(())
-}
-
-fn samples(count: usize) -> impl Iterator<Item = Range<usize>> {
+fn samples(count: usize) -> Vec<Range<usize>> {
     let starts = [0, count.saturating_sub(SAMPLE_ROWS) / 2, count.saturating_sub(SAMPLE_ROWS)];
     let samples = starts.into_iter().map(move |start| start..count.min(start + SAMPLE_ROWS));
-    samples.take(if count > SAMPLE_ROWS { 3 } else { 1 })
+    samples.take(if count > SAMPLE_ROWS { 3 } else { 1 }).collect()
 }
 
-/// The inputs of the mat-vecs, and of the matmul of many columns, in which every expert gets its turn.
+/// The inputs of the mat-vec, and of the matmul of many columns, in which every expert gets its turn.
 fn trials(shape: &Descriptor) -> [Inputs; 2] {
-    let tokens = [LEAST_OUTPUTS.div_ceil(shape.rows()), MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS))];
+    let tokens = [1, MANY_COLUMNS.max(shape.matrices().div_ceil(SLOTS))];
     tokens.map(|tokens| random_inputs(shape, tokens))
 }
 
@@ -129,7 +130,7 @@ fn random_inputs(shape: &Descriptor, tokens: usize) -> Inputs {
         let ids = (0..shape.matrices() as i32).rev().cycle().take(tokens * slots).collect();
         Routing { ids, slots, input_per_slot: false }
     });
-    Inputs { tokens, x: Random(1).values(tokens * shape.row_length()), routing }
+    Inputs { tokens, x: check::activations(tokens, shape.row_length(), 1), routing }
 }
 
 async fn result_of(matmul: &Multiplier<'_>) -> Result<Vec<f32>> {

@@ -50,7 +50,7 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let (adapter, bound) = (gpu.device().adapter_info(), options.precision().error_bound());
     let table = Table::of(&model);
     if !options.json {
-        print::line(format!("On {} ({:?}). A matmul's error may be {bound:.0e}.", adapter.name, adapter.backend))?;
+        print::line(format!("On {} ({:?}). Each output must be right to within its rounding.", adapter.name, adapter.backend))?;
         table.print_line(["tensor", "format", "shape", "error", "mat-vec µs", "GB/s", "result"])?;
     }
 
@@ -80,13 +80,18 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     } else {
         print::line(format!("{} passed, {failed} failed, {unsupported} cannot be run.", print::tensors(passed)))?;
     }
-    let first = |status| entries.iter().find(|entry| entry.status == status);
-    match first(Status::Failed).or(first(Status::Unsupported).filter(|_| passed == 0)) {
-        Some(Entry { name, reason: Some(reason), .. }) if failed > 0 => {
-            bail!("{} failed; the first is {name}: {reason}", print::tensors(failed))
-        }
-        Some(Entry { name, reason: Some(reason), .. }) => bail!("no tensor can be run; the first is {name}: {reason}"),
-        _ => Ok(()),
+    let first = |status| {
+        let entry = entries.iter().find(|entry| entry.status == status)?;
+        Some(format!("the first is {}: {}", entry.name, entry.reason.as_ref()?))
+    };
+    // A vector that decodes, such as a norm's, shows nothing about the kernels that a model would spend its time in.
+    let has_multiplied = entries.iter().any(|entry| entry.measured.error.is_some());
+    match (first(Status::Failed), first(Status::Unsupported)) {
+        (Some(first), _) => bail!("{} failed; {first}", print::tensors(failed)),
+        _ if has_multiplied => Ok(()),
+        (_, Some(first)) if passed == 0 => bail!("no tensor can be run; {first}"),
+        (_, Some(first)) => bail!("no matrix can be run, so no matmul was checked; {first}"),
+        _ => bail!("the model has no matrix to run, so no matmul was checked"),
     }
 }
 

@@ -87,7 +87,7 @@ impl ConvertE2m1 {
         let y = y.into().contiguous("y", count.saturating_mul(number_bytes))?;
         y.ensure_apart_from(&packed)?;
 
-        let mut plan = Plan::new(context);
+        let mut plan = Plan::new(context, Vec::new());
         let device = InPlace::limits(plan.device, &packed, &y);
         let per_workgroup = compiled.kernel.output_bytes_per_workgroup();
         let most_bytes = device.bindable_bytes().min(per_workgroup * u64::from(device.max_workgroups));

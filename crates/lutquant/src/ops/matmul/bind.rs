@@ -77,7 +77,7 @@ pub(super) fn bind(
     ids: Option<Operand<'_>>,
     targets: &[Target<'_>],
 ) -> Result<Call> {
-    let mut plan = Plan::new(context);
+    let mut plan = Plan::new(context, targets.iter().map(|target| target.op.weights.clone()).collect());
     let Prepared { slots, slots_per_input, .. } = *targets[0].op;
     let mut most = columns_sharing(x.columns_per_binding(&plan.device)?, slots_per_input);
     if let Some(ids) = &ids {

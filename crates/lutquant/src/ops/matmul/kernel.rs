@@ -28,6 +28,16 @@ pub(super) trait MatmulKind: KernelKind<MatmulProblem> {
     fn with_table_copies(&self, copies: u32) -> Kernel;
 }
 
+/// What a kernel rounds before it multiplies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rounding {
+    None,
+    /// The activations, with a scale for each chunk.
+    Int8,
+    /// The activations and the weights.
+    F16,
+}
+
 impl Kernel {
     /// The kind of kernel, without its geometry, such as `int8-subgroups`.
     pub fn name(&self) -> &'static str {
@@ -60,6 +70,14 @@ impl Kernel {
     #[doc(hidden)]
     pub fn with_const_table(self) -> Self {
         self.kind().with_table_copies(0)
+    }
+
+    pub(crate) fn rounding(&self) -> Rounding {
+        match self.kind().activations() {
+            Activations::F16 => Rounding::F16,
+            _ if self.kind().rounds() => Rounding::Int8,
+            _ => Rounding::None,
+        }
     }
 
     pub(super) fn kind(&self) -> &dyn MatmulKind {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use builder::{Gate, ProductBuilder};
 pub use experts::Experts;
 pub use kernel::Kernel;
+pub(crate) use kernel::Rounding;
 #[cfg(test)]
 pub(crate) use problem::BUCKETS;
 pub(crate) use problem::MatmulProblem;

@@ -4,13 +4,13 @@ use lutquant_shaders::Shader;
 
 use super::activations::Activations;
 use super::bind::RouteArgs;
-use super::{Gate, Kernel, reference};
+use super::{Gate, Kernel};
 use crate::call::copy_shader;
+use crate::check::{self, Column, Comparison};
 use crate::device::DeviceTraits;
 use crate::error::Result;
 use crate::ops::{KernelKind, Problem};
-use crate::reference::nmse;
-use crate::synthetic::Random;
+use crate::synthetic::sample_rows;
 use crate::weights::RowFormat;
 use crate::{Context, Descriptor, FloatType, Format, Matrix, Precision};
 
@@ -145,31 +145,39 @@ impl Problem for MatmulProblem {
     async fn is_right(self, context: &Context, kernel: Kernel) -> Result<bool> {
         let ([m, k], n) = (SAMPLE_SHAPE, self.n.min(SAMPLE_COLUMNS[1]) as usize);
         let (format, matrices) = (self.row.format, self.matrices as usize);
-        let (blocks, x) = (Random(1).blocks(format, matrices * m * k, 0.05), Random(2).values(n * k));
-        let mut matrix = Matrix::new(format, &[matrices, m, k], &blocks)?;
-        let slots = if self.has_experts { 4 } else { 1 };
-        let (x_buffer, y) =
-            (context.create_buffer(&x).await?, context.create_buffer(&vec![f32::NAN; n * slots * m]).await?);
-        let (call, expected) = if self.has_experts {
-            matrix = matrix.with_scales(&[0.5, -1.0, 2.0])?;
-            // They repeat, and some are out of range.
-            let ids: Vec<i32> = [2, 0, -1, 2, 1].into_iter().cycle().take(n * slots).collect();
-            let builder = context.experts(&context.upload(&matrix).await?, slots).max_columns(n).kernel(kernel);
-            let call = builder.prepare().await?.bind(&x_buffer, &context.create_buffer(&ids).await?, &y, n)?;
-            (call, reference::experts(&matrix, &x, &ids, slots)?)
+        let (blocks, x) = (sample_rows(format, matrices * m, k), check::activations(n, k, 2));
+        let scales: &[f32] = if self.has_experts { &[0.5, -1.0, 2.0] } else { &[] };
+        let matrix = Matrix::new(format, &[matrices, m, k], &blocks)?.with_scales(scales)?;
+        // Experts' ids repeat, and some are out of range.
+        let (slots, cycle): (usize, &[i32]) = if self.has_experts { (4, &[2, 0, -1, 2, 1]) } else { (1, &[0]) };
+        let ids: Vec<i32> = cycle.iter().copied().cycle().take(n * slots).collect();
+
+        let (weights, x_buffer) = (context.upload(&matrix).await?, context.create_buffer(&x).await?);
+        let y = context.create_buffer(&vec![f32::NAN; n * slots * m]).await?;
+        let call = if self.has_experts {
+            let op = context.experts(&weights, slots).max_columns(n).kernel(kernel).prepare().await?;
+            op.bind(&x_buffer, &context.create_buffer(&ids).await?, &y, n)?
         } else {
-            let builder = context.matmul(&context.upload(&matrix).await?).max_columns(n).kernel(kernel);
-            (builder.prepare().await?.bind(&x_buffer, &y, n)?, reference::matmul(&matrix, &x, n)?)
+            context.matmul(&weights).max_columns(n).kernel(kernel).prepare().await?.bind(&x_buffer, &y, n)?
         };
         context.submit(&call).await?;
-        let precision = if kernel.kind().rounds() { Precision::Fast } else { Precision::Exact };
-        Ok(nmse(&context.read(&y).await?, &expected) <= precision.error_bound())
+
+        let y: Vec<f32> = context.read(&y).await?;
+        let columns_of = |id: i32| {
+            let slots_of_id = y.chunks(m).enumerate().filter(|&(slot, _)| ids[slot] == id);
+            slots_of_id.map(|(slot, y)| Column { x: &x[slot / slots * k..][..k], y }).collect::<Vec<_>>()
+        };
+        let mut comparison = Comparison::default();
+        for id in 0..matrices {
+            comparison.add(kernel, &matrix, id * m..(id + 1) * m, id * m, &columns_of(id as i32))?;
+        }
+        Ok(comparison.verdict().is_ok() && columns_of(-1).iter().flat_map(|column| column.y).all(|&y| y == 0.0))
     }
 
     /// Each format gets a problem of few columns and one of many, with random options.
     #[cfg(feature = "test-hooks")]
     fn catalogue(seed: usize) -> Vec<Self> {
-        let mut random = Random(seed as u64);
+        let mut random = crate::synthetic::Random(seed as u64);
         let mut problems = Vec::new();
         for (turn, &format) in (seed..).zip(Format::ALL) {
             for n in [BUCKETS[turn % 3], BUCKETS[3 + turn % 7]] {

@@ -5,7 +5,7 @@ use crate::device::DeviceTraits;
 use crate::error::Result;
 use crate::synthetic::Random;
 use crate::tune::Workload;
-use crate::{Call, Context, Weights, prepare_all};
+use crate::{Call, Context, Weights, check, prepare_all};
 
 /// These outgrow any cache for all but small matrices.
 const MOST_TENSORS: usize = 16;
@@ -54,7 +54,10 @@ impl MatmulWorkload {
         let y = context.create_zeroed_buffer(outputs.saturating_mul(4 * shape.rows() as u64)).await?;
         drop(context.create_zeroed_buffer(inputs.saturating_mul(4 * shape.row_length() as u64)).await?);
         let mut random = Random(1);
-        let x = context.create_buffer(&random.values(inputs as usize * shape.row_length())).await?;
+        // No kernel rounds these, so a right one agrees with the baseline even where one sum decides the error.
+        let x = check::activations(inputs as usize, shape.row_length(), 1);
+        let x: Vec<f32> = x.chunks(shape.row_length()).flat_map(check::rounded_to_int8).collect();
+        let x = context.create_buffer(&x).await?;
         let ids: Vec<u32> = (0..outputs).map(|_| random.below(shape.matrices()) as u32).collect();
         Ok(Self { x, ids: context.create_buffer(&ids).await?, y, subject })
     }

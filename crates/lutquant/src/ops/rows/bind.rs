@@ -90,7 +90,7 @@ impl Prepared {
 
     /// Fills `y` with the rows from `first_row` on.
     pub fn bind_range(&self, first_row: u32, y: Operand<'_>) -> Result<Call> {
-        let (mut plan, matrix_rows) = (Plan::new(self.weights.context()), self.weights.descriptor().rows() as u32);
+        let (mut plan, matrix_rows) = (self.plan(), self.weights.descriptor().rows() as u32);
         for strip in self.strips(y, plan.device)? {
             for source in self.sources() {
                 // A segment is whole matrices or rows of one, so its rows follow each other.
@@ -110,7 +110,7 @@ impl Prepared {
 
     /// Fills `y` with the rows that `ids` name, which has a column for each matrix.
     pub fn bind_ids(&self, ids: Operand<'_>, y: Operand<'_>) -> Result<Call> {
-        let (mut plan, count) = (Plan::new(self.weights.context()), (ids.column_bytes / 4) as u32);
+        let (mut plan, count) = (self.plan(), (ids.column_bytes / 4) as u32);
         let device = InPlace::limits(plan.device, &ids, &y);
         for strip in self.strips(y, device)? {
             let most_rows = strip.most_rows.min((device.bindable_bytes() / 4) as u32);
@@ -134,6 +134,10 @@ impl Prepared {
             }
         }
         plan.finish()
+    }
+
+    fn plan(&self) -> Plan<'_> {
+        Plan::new(self.weights.context(), vec![self.weights.clone()])
     }
 
     /// Matrices without rows have no segments, but their ids still get zeros. So an empty segment stands in.

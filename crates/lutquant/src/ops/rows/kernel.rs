@@ -10,7 +10,7 @@ use crate::device::{DeviceTraits, Feature};
 use crate::error::Result;
 use crate::ops::{KernelKind, Problem};
 use crate::reference::{round, widen};
-use crate::synthetic::Random;
+use crate::synthetic::sample_rows;
 use crate::weights::RowFormat;
 use crate::{Context, Descriptor, FloatType, Format, Matrix};
 
@@ -88,7 +88,7 @@ impl Problem for RowsProblem {
 
     async fn is_right(self, context: &Context, kernel: RowsKernel) -> Result<bool> {
         let ([m, k], ids) = (SAMPLE_SHAPE, [18, 0, -1, 5, 19, 5]);
-        let blocks = Random(1).blocks(self.row.format, m * k, 0.05);
+        let blocks = sample_rows(self.row.format, m, k);
         let matrix = Matrix::new(self.row.format, &SAMPLE_SHAPE, &blocks)?;
         let matrix = matrix.with_scales(if self.has_scales { &[0.3] } else { &[] })?;
         let op = Prepared::new(context.upload(&matrix).await?, self.output, Some(kernel)).await?;

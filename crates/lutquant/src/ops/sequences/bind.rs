@@ -95,7 +95,7 @@ impl Recurrence {
         read().chain([&states.initial, &written]).try_for_each(|other| y.ensure_apart_from(other))?;
         read().try_for_each(|other| written.ensure_apart_from(other))?;
         states.separate.iter().try_for_each(|separate| separate.ensure_apart_from(&states.initial))?;
-        let mut plan = Plan::new(&self.context);
+        let mut plan = Plan::new(&self.context, Vec::new());
         if self.rows == 0 || tokens == 0 && states.separate.is_none() {
             return plan.finish();
         }

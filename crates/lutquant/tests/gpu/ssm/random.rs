@@ -70,6 +70,36 @@ fn numbers_far_outside_the_range_of_f16_are_accurate() {
     }
 }
 
+/// The edge of the range that docs/ssm.md states for the chunked kernel.
+#[test]
+fn channels_and_rows_may_be_five_hundred_times_the_rest() {
+    let mut trial = Trial::new(MAMBA2, 1, 100);
+    let [x, _, _, b, c] = &mut trial.inputs;
+    for ((x, b), c) in x.chunks_mut(128).zip(b.chunks_mut(128)).zip(c.chunks_mut(128)) {
+        (b[3], c[3], b[70], c[70], x[0]) = (b[3] * 500.0, c[3] / 500.0, b[70] / 500.0, c[70] * 500.0, x[0] * 500.0);
+    }
+    // The large row would hide the errors of the others.
+    let other_rows = |y: &[f32]| y.chunks(128).flat_map(|token| &token[1..]).copied().collect::<Vec<_>>();
+    let (gpu, expected) = (Device::Full.shared(), trial.reference());
+    for (precision, kernel) in trial.variants(gpu) {
+        let actual = trial.run(gpu, precision, kernel).wait();
+        actual.assert_mean_error(&expected, trial.op);
+        let error = nmse(&other_rows(&actual.y), &other_rows(&expected.y));
+        assert!(error <= 1e-5, "{error:e} from {kernel:?}");
+    }
+}
+
+#[test]
+fn a_token_can_wipe_a_state_of_any_size() {
+    for size in [1e32, 1e37] {
+        let mut trial = Trial::new(SMALL, 1, 70);
+        trial.state.iter_mut().for_each(|value| *value *= size);
+        trial.inputs[1][..4].fill(1e9);
+        trial.inputs[0][..64].fill(0.0);
+        assert_accurate(&trial, Device::Full);
+    }
+}
+
 #[test]
 fn one_token_that_wipes_the_state_spoils_no_later_decay() {
     let mut trial = Trial::new(SMALL, 1, 30);
