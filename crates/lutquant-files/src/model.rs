@@ -12,7 +12,9 @@ use crate::{Error, GgufHeader, Span, TensorInfo, Value, scale};
 pub struct Model {
     pub(crate) catalog: Catalog,
     pub(crate) files: Vec<Box<dyn AsRef<[u8]> + Send + Sync>>,
+    /// What the caller opened, for errors. It may be a folder.
     pub(crate) path: Option<PathBuf>,
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl Model {
@@ -36,7 +38,13 @@ impl Model {
             }
             FileKind::Json => return Err(not_a_model("it is JSON; an index must be opened by its path").into()),
         };
-        Ok(Self { catalog, files: vec![Box::new(bytes)], path: None })
+        Ok(Self { catalog, files: vec![Box::new(bytes)], path: None, paths: Vec::new() })
+    }
+
+    /// Every file that the model was read from: all shards, and their index. Empty for [`Model::from_bytes`].
+    #[doc(hidden)]
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
     }
 
     /// Every tensor in file order, including those that [`Model::tensor`] refuses.

@@ -57,6 +57,7 @@ impl Index {
         limits::SHARDS.check(names.len() as u64)?;
 
         let (mut files, mut tensors, mut metadata) = (Vec::new(), Vec::new(), Metadata::new());
+        let mut paths = vec![path.to_owned()];
         for &name in &names {
             let shard_path = path.with_file_name(name);
             let file = map_shard(&shard_path, names.len())?;
@@ -69,12 +70,13 @@ impl Index {
                 metadata.entry(key).or_insert(value);
             }
             files.push(file);
+            paths.push(shard_path);
         }
         let stored = Catalog::new(tensors, metadata)?;
         if let Some((tensor, file)) = self.file_of.iter().find(|(tensor, _)| stored.get(tensor).is_none()) {
             return Err(malformed!("weight_map puts '{tensor}' in '{file}', which does not hold it").into());
         }
-        Ok(model(layout::assemble(stored)?, files))
+        Ok(model(layout::assemble(stored)?, files, paths))
     }
 }
 

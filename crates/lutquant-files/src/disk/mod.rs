@@ -31,14 +31,15 @@ fn open_file(path: &Path) -> Result<Model, Error> {
         FileKind::Json => Index::parse(&file)?.open(path),
         FileKind::Safetensors => match index_listing(path)? {
             Some((index_path, index)) => index.open(&index_path).map_err(|error| error.at(&*index_path)),
-            None => Model::from_bytes(file),
+            None => Ok(Model { paths: vec![path.to_owned()], ..Model::from_bytes(file)? }),
         },
     }
 }
 
 fn open_gguf(path: &Path, file: Mmap) -> Result<Model, Error> {
     let header = GgufHeader::of_whole_file(&file)?;
-    let Some(Shard { index, count }) = header.shard else { return Ok(model(header.catalog, vec![file])) };
+    let mut paths = vec![path.to_owned()];
+    let Some(Shard { index, count }) = header.shard else { return Ok(model(header.catalog, vec![file], paths)) };
     let Some(name) = ShardName::of(path).filter(|name| (name.number, name.count) == (index + 1, count)) else {
         let number = index + 1;
         let ending = format!("-{number:05}-of-{count:05}.gguf");
@@ -56,8 +57,9 @@ fn open_gguf(path: &Path, file: Mmap) -> Result<Model, Error> {
         }
         headers.push(header);
         files.push(file);
+        paths.push(other_path);
     }
-    Ok(model(GgufHeader::join(headers)?.catalog, files))
+    Ok(model(GgufHeader::join(headers)?.catalog, files, paths))
 }
 
 /// The index beside the safetensors file `path`, if there is one and it lists that file.
@@ -78,8 +80,8 @@ fn index_listing(path: &Path) -> Result<Option<(PathBuf, Index)>, Error> {
     Ok(None)
 }
 
-fn model(catalog: Catalog, files: Vec<Mmap>) -> Model {
-    Model { catalog, files: files.into_iter().map(|file| Box::new(file) as _).collect(), path: None }
+fn model(catalog: Catalog, files: Vec<Mmap>, paths: Vec<PathBuf>) -> Model {
+    Model { catalog, files: files.into_iter().map(|file| Box::new(file) as _).collect(), path: None, paths }
 }
 
 fn map_shard(path: &Path, count: usize) -> Result<Mmap, Error> {

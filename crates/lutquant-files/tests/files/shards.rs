@@ -190,3 +190,22 @@ fn folders_and_misleading_names() {
     let two = folder_of([("a.gguf", small_gguf()), ("b.gguf", small_gguf())]);
     assert_refused(Model::open(two), "holds 2 models, such as a.gguf and b.gguf; name one");
 }
+
+#[test]
+fn a_model_knows_every_file_that_it_was_read_from() {
+    let lone = || folder_of([("a.gguf", small_gguf()), ("b.safetensors", safetensors(&[])), (INDEX, b"{}".to_vec())]);
+    let cases: [(_, &[&str], &[&str]); 4] = [
+        (gguf_folder(), &[GGUF_SHARDS[1], ""], &GGUF_SHARDS),
+        (safetensors_folder(|index| index), &[INDEX, SHARDS[1], ""], &[SHARDS[0], SHARDS[1], INDEX]),
+        (lone(), &["a.gguf"], &["a.gguf"]),
+        (lone(), &["b.safetensors"], &["b.safetensors"]),
+    ];
+    for (folder, opened, expected) in cases {
+        for name in opened {
+            let mut paths = Model::open(folder.path().join(name)).unwrap().paths().to_vec();
+            paths.sort();
+            assert_eq!(paths, expected.iter().map(|name| folder.path().join(name)).collect::<Vec<_>>());
+        }
+    }
+    assert!(Model::from_bytes(small_gguf()).unwrap().paths().is_empty());
+}
