@@ -35,6 +35,14 @@ impl Catalog {
         self.position(name).map(|position| &self.tensors[position])
     }
 
+    /// The tensors whose names begin with `prefix`, sorted by name.
+    pub(crate) fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a TensorInfo> + use<'a> {
+        let name = |&position: &usize| self.tensors[position].name();
+        let later = &self.by_name[self.by_name.partition_point(|position| name(position) < prefix)..];
+        let count = later.partition_point(|position| name(position).starts_with(prefix));
+        later[..count].iter().map(|&position| &self.tensors[position])
+    }
+
     /// The tensor of this name, unless it is absent or refused.
     pub(crate) fn usable(&self, name: &str) -> Result<&TensorInfo, ErrorKind> {
         let missing = || ErrorKind::NoSuchTensor { name: name.to_owned(), nearest: self.nearest(name) };

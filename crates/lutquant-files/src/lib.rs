@@ -18,6 +18,7 @@
 //! GGUF and its block formats come from [ggml](https://github.com/ggml-org/ggml).
 
 mod catalog;
+mod companions;
 #[cfg(not(target_family = "wasm"))]
 mod disk;
 mod element_type;

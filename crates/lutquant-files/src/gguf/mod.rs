@@ -1,17 +1,20 @@
 //! The GGUF container, read without I/O.
 
+mod block_size;
 mod cursor;
 mod parse;
+mod resolve;
 #[cfg(feature = "write")]
 pub mod write;
 
 use std::ops::Range;
 
+use self::block_size::Misfit;
 use self::cursor::Stop;
+use self::resolve::resolve;
 use crate::catalog::{Catalog, Metadata};
 use crate::error::malformed;
-use crate::scale::{self, Action, ScaleSource};
-use crate::{Error, ErrorKind, Span, TensorInfo, Value, limits};
+use crate::{Error, ErrorKind, Span, TensorInfo, Value, limits, scale};
 
 /// The header of a GGUF file that the caller reads in pieces, as a browser must.
 ///
@@ -42,6 +45,8 @@ pub struct GgufHeader {
     pub(crate) catalog: Catalog,
     /// Set until the header is joined with those of the other shards.
     pub(crate) shard: Option<Shard>,
+    /// What a shard shows about a type holds for the other shards too, so it is kept until they are joined.
+    misfits: Vec<Misfit>,
 }
 
 /// The outcome of [`GgufHeader::parse`].
@@ -89,10 +94,11 @@ impl GgufHeader {
         headers.sort_by_key(|(_, header)| header.shard.map(|shard| shard.index));
         check_complete(&headers.iter().map(|(_, header)| header.shard).collect::<Vec<_>>())?;
 
-        let (mut tensors, mut metadata) = (Vec::new(), Metadata::new());
+        let (mut tensors, mut metadata, mut misfits) = (Vec::new(), Metadata::new(), Vec::new());
         for (file, header) in headers {
             let in_file = |tensor: TensorInfo| TensorInfo { data: Span { file, ..tensor.data }, ..tensor };
             tensors.extend(header.catalog.tensors.into_iter().map(in_file));
+            misfits.extend(header.misfits);
             for (key, value) in header.catalog.metadata {
                 metadata.entry(key).or_insert(value);
             }
@@ -101,7 +107,7 @@ impl GgufHeader {
         if let Some(stated) = stated.filter(|&stated| stated != tensors.len() as u64) {
             return Err(malformed!("the shards hold {} tensors, but should hold {stated}", tensors.len()).into());
         }
-        Ok(Self { catalog: attach_scales(Catalog::new(tensors, metadata)?), shard: None })
+        Ok(Self { catalog: resolve(Catalog::new(tensors, metadata)?, &misfits), shard: None, misfits })
     }
 
     /// How many files the model has, if this is one of them and must be [joined](Self::join) with the others.
@@ -146,9 +152,9 @@ impl GgufHeader {
     }
 
     fn read(prefix: &[u8], file_length: u64) -> Result<Self, Stop> {
-        let catalog = parse::header(prefix, file_length)?;
+        let (catalog, misfits) = parse::header(prefix, file_length)?;
         let shard = shard(&catalog.metadata)?;
-        Ok(Self { catalog: if shard.is_none() { attach_scales(catalog) } else { catalog }, shard })
+        Ok(Self { catalog: if shard.is_none() { resolve(catalog, &misfits) } else { catalog }, shard, misfits })
     }
 }
 
@@ -228,21 +234,4 @@ fn check_complete(shards: &[Option<Shard>]) -> Result<(), ErrorKind> {
         Some(index) => Err(ErrorKind::MissingShard { shard: (index + 1).to_string(), count }),
         None => Ok(()),
     }
-}
-
-/// Links each `X.weight` to the `X.scale` beside it.
-fn attach_scales(mut catalog: Catalog) -> Catalog {
-    for position in 0..catalog.tensors.len() {
-        let weights = &catalog.tensors[position];
-        let scale = weights.name.strip_suffix(".weight").and_then(|layer| catalog.get(&format!("{layer}.scale")));
-        let Some(source) = scale.map(|scale| ScaleSource::new(weights, scale, Action::Multiplies)) else { continue };
-        let weights = &mut catalog.tensors[position];
-        match source {
-            Ok(source) => weights.scale = Some(source),
-            // Beside unquantized weights, a `.scale` of another shape is a parameter of the model in its own right.
-            Err(_) if weights.element_type.is_plain_float() => {}
-            Err(bad_scale) => weights.refuse(bad_scale),
-        }
-    }
-    catalog
 }

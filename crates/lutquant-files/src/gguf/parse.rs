@@ -1,5 +1,6 @@
 //! The grammar of a GGUF header.
 
+use super::block_size::{self, Misfit};
 use super::cursor::{Cursor, Stop};
 use crate::catalog::{Catalog, Metadata, add_metadata};
 use crate::error::malformed;
@@ -14,7 +15,7 @@ const SMALLEST_ENTRY: u64 = 8 + 4 + 1;
 const SMALLEST_STRING: u64 = 8;
 const SMALLEST_ARRAY: u64 = 4 + 8;
 
-pub(super) fn header(prefix: &[u8], file_length: u64) -> Result<Catalog, Stop> {
+pub(super) fn header(prefix: &[u8], file_length: u64) -> Result<(Catalog, Vec<Misfit>), Stop> {
     let cursor = &mut Cursor::new(prefix, file_length);
     match sniff(cursor.peek(file_length.min(SNIFFED_BYTES as u64))?)? {
         FileKind::Gguf => cursor.bytes(GGUF_MAGIC.len())?,
@@ -37,8 +38,11 @@ pub(super) fn header(prefix: &[u8], file_length: u64) -> Result<Catalog, Stop> {
     }
     let alignment = alignment(metadata.get("general.alignment"))?;
     let mut tensors = (0..tensor_count).map(|_| descriptor(cursor, alignment)).collect::<Result<Vec<_>, _>>()?;
-    place(&mut tensors, cursor.position().next_multiple_of(alignment), file_length)?;
-    Ok(Catalog::new(tensors, metadata)?)
+    place(&mut tensors, cursor.position().next_multiple_of(alignment))?;
+    let misfits = block_size::check(&tensors, alignment, file_length)?;
+    check_placement(tensors.iter(), file_length)?;
+    extend_unsized(&mut tensors, file_length);
+    Ok((Catalog::new(tensors, metadata)?, misfits))
 }
 
 fn value(cursor: &mut Cursor, key: &str) -> Result<Value, Stop> {
@@ -115,8 +119,7 @@ fn descriptor(cursor: &mut Cursor, alignment: u64) -> Result<TensorInfo, Stop> {
 }
 
 /// Gives each tensor its bytes in the file.
-fn place(tensors: &mut [TensorInfo], data_start: u64, file_length: u64) -> Result<(), ErrorKind> {
-    let is_unsized = |tensor: &TensorInfo| tensor.refusal.is_some() && tensor.weight_count() > 0;
+fn place(tensors: &mut [TensorInfo], data_start: u64) -> Result<(), ErrorKind> {
     for tensor in tensors.iter_mut() {
         // A tensor of unknown size has at least its first byte in the file.
         let size = match tensor.refusal {
@@ -130,13 +133,19 @@ fn place(tensors: &mut [TensorInfo], data_start: u64, file_length: u64) -> Resul
         };
         tensor.data = Span { file: 0, start: data_start + offset, end };
     }
-    check_placement(tensors.iter(), file_length)?;
+    Ok(())
+}
 
+fn is_unsized(tensor: &TensorInfo) -> bool {
+    tensor.refusal.is_some() && tensor.weight_count() > 0
+}
+
+/// Gives each tensor of unknown size the room up to the next one.
+fn extend_unsized(tensors: &mut [TensorInfo], file_length: u64) {
     let mut starts: Vec<u64> = tensors.iter().map(|tensor| tensor.data.start).collect();
     starts.sort_unstable();
     for tensor in tensors.iter_mut().filter(|tensor| is_unsized(tensor)) {
         let next = starts.get(starts.partition_point(|&start| start <= tensor.data.start));
         tensor.data.end = next.map_or(file_length, |&start| start.min(file_length));
     }
-    Ok(())
 }

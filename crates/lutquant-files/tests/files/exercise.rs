@@ -47,6 +47,12 @@ fn use_tensor(model: &Model, name: &str) -> Result<(), Error> {
     let tensor = model.tensor(name)?;
     let (info, count) = (tensor.info(), tensor.info().row_count());
     assert!(tensor.scales().iter().all(|scale| scale.is_finite()));
+    let has_blocks = info.element_type().size_in_bytes(1).is_none() && info.element_type().ggml_id().is_some();
+    if has_blocks && count > 0 && name.ends_with(".weight") {
+        let is_scaled =
+            [".scale", "_scale_2", "_global_scale"].iter().any(|end| model.info(&format!("{name}{end}")).is_some());
+        assert!(!is_scaled || !tensor.scales().is_empty(), "a scale of {name} was dropped");
+    }
     assert!(tensor.rows(0..count + 1).is_err());
 
     let whole = tensor.rows(0..count)?;

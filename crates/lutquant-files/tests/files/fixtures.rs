@@ -26,6 +26,31 @@ pub fn small_gguf() -> Vec<u8> {
         .unwrap()
 }
 
+/// A GGUF tensor: name, type, shape, and the bytes that it takes in the file.
+pub type Placed<'a> = (&'a str, ElementType, &'a [u64], u64);
+
+/// Adds these tensors to `writer`'s file. Their bytes are the F32 0.25 over and over.
+pub fn gguf_of(writer: &mut GgufWriter, tensors: &[Placed]) -> Vec<u8> {
+    let mut data = Vec::new();
+    for &(name, element_type, shape, size) in tensors {
+        writer.tensor_of_size(name, element_type, shape, size);
+        data.extend(0.25f32.to_le_bytes().into_iter().cycle().take(size as usize));
+    }
+    writer.to_bytes(&[&data]).unwrap()
+}
+
+pub fn open_gguf(tensors: &[Placed]) -> Result<Model, Error> {
+    Model::from_bytes(gguf_of(&mut GgufWriter::new(), tensors))
+}
+
+/// Each list of tensors as one shard of a model.
+pub fn gguf_shards_of<const COUNT: usize>(shards: [&[Placed]; COUNT]) -> [Vec<u8>; COUNT] {
+    std::array::from_fn(|number| {
+        let mut writer = GgufWriter::new();
+        gguf_of(writer.metadata("split.no", number as u16).metadata("split.count", COUNT as u16), shards[number])
+    })
+}
+
 /// A safetensors tensor: name, dtype, shape and bytes.
 pub type Stored = (&'static str, &'static str, Vec<u64>, Vec<u8>);
 

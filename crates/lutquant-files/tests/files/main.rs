@@ -1,7 +1,10 @@
 //! Tests of the public API. They form one binary, so that they share their fixtures and link once.
 
+mod block_sizes;
+mod choices;
 mod exercise;
 mod fixtures;
+mod generated_gguf;
 mod gguf_opens;
 mod gguf_refusals;
 mod mutations;

@@ -4,8 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
+use crate::choices::Choices;
 use crate::exercise::exercise;
 use crate::fixtures::*;
+use crate::generated_gguf;
 
 fn seeded() -> ProptestConfig {
     ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
@@ -40,6 +42,11 @@ proptest! {
     #[test]
     fn damaged_gguf(overwrites in overwrites()) {
         exercise(&overwritten(small_gguf(), overwrites));
+    }
+
+    #[test]
+    fn gguf_with_any_companions_and_block_sizes(choices in prop::collection::vec(any::<u8>(), 64)) {
+        exercise(&generated_gguf::file(Choices(&choices)));
     }
 
     #[test]

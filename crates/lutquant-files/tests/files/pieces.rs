@@ -17,6 +17,10 @@ pub fn read_header(file: &[u8], file_length: u64) -> (GgufHeader, Vec<u64>) {
     }
 }
 
+pub fn joined(files: &[Vec<u8>]) -> GgufHeader {
+    GgufHeader::join(files.iter().map(|file| read_header(file, file.len() as u64).0)).unwrap()
+}
+
 pub fn read(file: &[u8], span: Span) -> &[u8] {
     &file[span.range().start as usize..span.range().end as usize]
 }
