@@ -89,5 +89,11 @@ impl Table {
 }
 
 /// This crate's WGSL, which any decoder or kernel may import.
-pub const FILES: &[Wgsl] =
-    &[wgsl!("decoder"), wgsl!("chunk_floats"), wgsl!("chunk_integers"), wgsl!("half"), wgsl!("nibbles"), wgsl!("signs")];
+pub const FILES: &[Wgsl] = &[
+    wgsl!("decoder"),
+    wgsl!("chunk_floats"),
+    wgsl!("chunk_integers"),
+    wgsl!("half"),
+    wgsl!("nibbles"),
+    wgsl!("signs"),
+];

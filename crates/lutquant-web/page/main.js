@@ -1,12 +1,13 @@
 // Opens the GPU, and takes a model from a drop, the picker, the sample or a URL.
 
+import { ADVICE } from "./advice.js";
 import { byId, Report, showAdapter, showProblem } from "./view.js";
 
 /** Aborts the check that is under way. */
 let running = null;
-const gpu = await start().catch((error) => {
+let gpu = await openGpu().catch((error) => {
   byId("adapter").textContent = "None";
-  showProblem(error.message, "unavailable");
+  showProblem(error.message, { state: "unavailable" });
 });
 
 // Without these, the browser would leave the page to show a dropped file.
@@ -24,7 +25,7 @@ addEventListener("drop", (event) => {
 if (gpu) {
   addEventListener("error", (event) => {
     running?.abort();
-    showProblem(`Something went wrong, so reload the page: ${event.message}`);
+    showProblem(`The page has stopped: ${event.message}`, { advice: ADVICE.crashed });
   });
   byId("choose").onclick = () => byId("picker").click();
   byId("picker").onchange = ({ target }) => {
@@ -48,7 +49,7 @@ if (gpu) {
   if (url) checkUrl(url);
 }
 
-async function start() {
+async function openGpu() {
   if (!navigator.gpu) {
     throw new Error(isSecureContext
       ? "This browser has no WebGPU. Try a recent Chrome, Edge, Firefox or Safari."
@@ -61,11 +62,11 @@ async function start() {
       "on Linux, Chromium may need --enable-unsafe-webgpu.");
   }
   const { default: init, Demo } = await import("./lutquant_web.js");
-  const { memory } = await init();
+  await init();
   const demo = await Demo.open();
   const device = demo.device();
   showAdapter(adapter.info, device);
-  return { demo, device, memory };
+  return { demo, device };
 }
 
 function checkFiles(files) {
@@ -82,9 +83,13 @@ function checkUrl(text) {
 
 /** It is small, and fetching it whole works on servers without ranges too. */
 async function fetchSample() {
-  const response = await fetch("sample.gguf");
-  if (!response.ok) throw new Error(`the server answered with status ${response.status}`);
-  return response.blob();
+  try {
+    const response = await fetch("sample.gguf");
+    if (!response.ok) throw new Error(`the server answered with status ${response.status}`);
+    return await response.blob();
+  } catch ({ message }) {
+    throw Object.assign(new Error(`the file could not be read: ${message}`), { kind: "unreadable" });
+  }
 }
 
 async function check(title, findFiles) {
@@ -92,13 +97,12 @@ async function check(title, findFiles) {
   const { signal } = (running = new AbortController());
   const report = new Report(title, gpu.device);
   try {
+    if (!(await gpu.demo.isAlive())) gpu = await openGpu();
     await gpu.demo.check(await findFiles(), (event, data) => {
       signal.throwIfAborted();
       report[event](data);
     });
-    // Wasm memory never shrinks, so this is the most that was needed.
-    if (!signal.aborted) report.finish(gpu.memory.buffer.byteLength);
   } catch (error) {
-    if (!signal.aborted) report.fail(`Cannot check ${title}: ${error.message}`);
+    if (!signal.aborted) report.fail({ kind: error.kind, cause: error.message });
   }
 }

@@ -1,21 +1,27 @@
 // Draws the page. Whatever comes from a file goes in as text, never as markup.
 
+import { ADVICE } from "./advice.js";
+
 export const byId = (id) => document.getElementById(id);
 
-/** The check of one model. Its methods `tensors`, `progress`, `result` and `speed` take the events of `Demo.check`. */
+/** The check of one model. Its public methods take the events of `Demo.check`. */
 export class Report {
   #tensors = [];
   #formats = new Map();
   #counts = { passed: 0, failed: 0, skipped: 0 };
+  #hasMultiplied = false;
+  #failureKinds = new Set();
   #speeds = [];
+  #title;
   /** In millions or billions. */
   #weightsTimed;
   #bytesDone = 0;
 
   constructor(title, { isSoftware, timedShape }) {
     const [unit, unitName] = isSoftware ? [1e6, "Millions"] : [1e9, "Billions"];
+    this.#title = title;
     this.#weightsTimed = (timedShape[0] * timedShape[1]) / unit;
-    for (const id of ["rows", "formats", "chart"]) byId(id).replaceChildren();
+    for (const id of ["rows", "formats", "advice", "chart"]) byId(id).replaceChildren();
     for (const id of ["problem", "tensors", "speed"]) byId(id).hidden = true;
     byId("run").hidden = false;
     byId("model").textContent = title;
@@ -23,9 +29,11 @@ export class Report {
     byId("progress").value = 0;
     byId("speed-note").replaceChildren(
       `${unitName} of weights a second, in a checked ${timedShape.join(" × ")} mat-vec of the model's blocks. `,
-      isSoftware ? element("span", "software", "This adapter is software, so they say nothing about a GPU.") : "",
+      "Each is the median of five samples, whose range is in brackets. ",
+      isSoftware ? element("span", "software", "This adapter is software, so the figures say nothing about a GPU.") : "",
     );
     document.body.dataset.state = "running";
+    reveal(byId("run"));
   }
 
   tensors(tensors) {
@@ -41,6 +49,7 @@ export class Report {
     }
     byId("progress").max = tensors.reduce((sum, tensor) => sum + work(tensor), 0);
     byId("tensors").hidden = false;
+    reveal(byId("run"));
   }
 
   progress({ index, bytes }) {
@@ -48,11 +57,13 @@ export class Report {
     byId("progress").value = this.#bytesDone + bytes;
   }
 
-  result({ index, status, error, reason }) {
+  result({ index, status, error, failure }) {
     const tensor = this.#tensors[index];
     tensor.errorCell.textContent = error?.toExponential(1) ?? "";
     tensor.resultCell.className = status;
-    tensor.resultCell.textContent = reason ? `${status}: ${reason}` : status;
+    tensor.resultCell.textContent = failure ? `${status}: ${failure.cause}` : status;
+    this.#hasMultiplied ||= error !== null;
+    if (status === "failed" && failure.kind) this.#failureKinds.add(failure.kind);
     this.#counts[status] += 1;
     byId("progress").value = this.#bytesDone += work(tensor);
 
@@ -64,39 +75,44 @@ export class Report {
     if (status === "failed") this.#drawChart();
   }
 
-  speed(speed) {
-    this.#speeds.push(speed);
+  speed({ seconds: samples, ...speed }) {
+    samples.sort((a, b) => a - b);
+    this.#speeds.push({ ...speed, seconds: samples[samples.length >> 1], range: [samples[0], samples.at(-1)] });
     this.#drawChart();
   }
 
-  finish(memoryBytes) {
+  finish({ peakBytes }) {
     const { passed, failed, skipped } = this.#counts;
-    const memory = element("span", "", size(memoryBytes));
-    Object.assign(memory, { id: "memory", title: `${memoryBytes} bytes` });
+    const nothingRan = failed === 0 && !this.#hasMultiplied;
+    const verdict = nothingRan ? "No matrix could be run" : `${passed} passed, ${failed} failed`;
+    const memory = Object.assign(element("data", "", size(peakBytes)), { id: "memory", value: peakBytes });
     byId("summary").replaceChildren(
-      element("strong", failed > 0 ? "failed" : passed > 0 ? "passed" : "skipped", `${passed} passed, ${failed} failed`),
-      skipped > 0 ? `, ${skipped} skipped` : "", ", in ", memory, " of wasm memory",
+      element("strong", nothingRan || failed > 0 ? "failed" : "passed", verdict),
+      skipped > 0 ? `, ${skipped} skipped` : "", ". At most ", memory, " of wasm memory was in use.",
     );
+    const kinds = nothingRan ? ["nothingRan"] : [...this.#failureKinds];
+    byId("advice").replaceChildren(...kinds.map((kind) => element("p", "", ADVICE[kind])));
     document.body.dataset.state = "done";
   }
 
-  fail(message) {
-    byId("summary").textContent = "";
+  fail({ kind, cause }) {
+    const checked = Object.values(this.#counts).reduce((a, b) => a + b);
+    byId("summary").textContent = `Ended after ${checked} of ${this.#tensors.length} tensors.`;
     byId("run").hidden = this.#tensors.length === 0;
-    showProblem(message);
+    showProblem(`Cannot check ${this.#title}: ${cause}`, { advice: ADVICE[kind] });
   }
 
   /** A format loses its bar if any of its tensors fails. */
   #drawChart() {
     const speeds = this.#speeds.filter(({ format }) => !this.#formats.get(format).statuses.has("failed"));
     const fastest = Math.min(...speeds.map(({ seconds }) => seconds));
-    byId("chart").replaceChildren(...speeds.map(({ format, seconds, bytes, kernel }) => {
+    byId("chart").replaceChildren(...speeds.map(({ format, seconds, range, bytes, kernel }) => {
       const bar = element("span", "bar");
       bar.style.width = `${(100 * fastest) / seconds}%`;
       const figure = element("span", "", digits(this.#weightsTimed / seconds));
-      const item = element("li", "", element("span", "", format), bar, figure);
-      item.title = `${digits(seconds * 1e6)} µs and ${digits(bytes / seconds / 1e9)} GB/s, by the ${kernel} kernel`;
-      return item;
+      const [median, least, most] = [seconds, ...range].map((time) => digits(time * 1e6));
+      const detail = `${median} µs (${least} to ${most}), ${digits(bytes / seconds / 1e9)} GB/s, ${kernel} kernel`;
+      return element("li", "", element("span", "", format), bar, figure, element("small", "", detail));
     }));
     byId("speed").hidden = speeds.length === 0;
   }
@@ -111,14 +127,23 @@ export function showAdapter(info, { isSoftware, subgroups, workgroupBytes, bindi
     "Workgroup memory": size(workgroupBytes),
     "Largest binding": size(bindingBytes),
   };
+  byId("features").replaceChildren();
   for (const [term, value] of Object.entries(features)) {
     byId("features").append(element("dt", "", term), element("dd", "", value));
   }
 }
 
-export function showProblem(message, state = "failed") {
-  Object.assign(byId("problem"), { textContent: message, hidden: false });
+export function showProblem(message, { advice = "", state = "failed" } = {}) {
+  byId("problem").replaceChildren(element("p", "failed", message), element("p", "", advice));
+  byId("problem").hidden = false;
   document.body.dataset.state = state;
+  reveal(byId("problem"));
+}
+
+/** On a narrow screen, results come below the fold. */
+function reveal(shown) {
+  if (shown.getBoundingClientRect().bottom > innerHeight) shown.scrollIntoView();
+  else shown.scrollIntoView({ block: "nearest" });
 }
 
 /** Strings among the children become text nodes. */

@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use lutquant::check::{self, Column, Comparison};
 use lutquant::files::LocatedTensor;
-use lutquant::synthetic::Random;
-use lutquant::{Context, Descriptor, Matrix, Precision, Weights, reference, wgpu};
+use lutquant::{Context, Descriptor, Matrix, Weights, reference, wgpu};
 
 use crate::model::Model;
 
 /// An excerpt has at most this many weights, or one row.
 const EXCERPT_WEIGHTS: usize = 1 << 17;
 const EXCERPT_ROWS: usize = 32;
-/// With fewer outputs, one sum that cancels could decide the error.
-const LEAST_OUTPUTS: usize = 64;
 
 /// Consecutive rows of one matrix, kept on the host.
 pub struct Excerpt {
@@ -40,6 +38,11 @@ impl Excerpt {
         Ok(excerpts)
     }
 
+    /// Among the rows of all matrices.
+    fn first_row(&self, shape: &Descriptor) -> usize {
+        self.matrix * shape.rows() + self.rows.start
+    }
+
     fn on_cpu(&self, shape: &Descriptor) -> Result<Matrix<'_>> {
         let matrix = Matrix::new(shape.format(), &[self.rows.len(), shape.row_length()], &self.blocks)?;
         Ok(matrix.with_scales(&[self.scale])?)
@@ -51,12 +54,10 @@ pub async fn decoding(gpu: &Context, weights: &Weights, excerpts: &[Excerpt]) ->
     let (shape, op) = (weights.descriptor(), gpu.dequantize(weights).prepare().await?);
     for excerpt in excerpts {
         let expected = reference::dequantize(&excerpt.on_cpu(shape)?, 0..excerpt.rows.len())?;
-        let is_finite = expected.iter().all(|weight| weight.is_finite());
-        ensure!(is_finite, "the CPU decodes NaN or infinity: the file may be damaged");
-        let first = excerpt.matrix * shape.rows() + excerpt.rows.start;
+        let first = excerpt.first_row(shape);
         let y = unwritten(gpu, expected.len()).await?;
         gpu.submit(&op.bind_rows(&y, first..first + excerpt.rows.len())?).await?;
-        ensure_equal(&gpu.read(&y).await?, &expected)?;
+        check::decoded(&gpu.read(&y).await?, &expected, first, shape.row_length())?;
     }
     Ok(())
 }
@@ -64,54 +65,30 @@ pub async fn decoding(gpu: &Context, weights: &Weights, excerpts: &[Excerpt]) ->
 /// Checks a mat-vec, and returns its error. Several matrices are taken for experts.
 pub async fn mat_vec(gpu: &Context, weights: &Weights, excerpts: &[Excerpt]) -> Result<f64> {
     let shape = weights.descriptor();
-    let mut random = Random(1);
-    let (mut actual, mut expected) = (Vec::new(), Vec::new());
-    let y = gpu.create_zeroed_buffer(4 * shape.rows() as u64).await?;
-    while actual.len() < LEAST_OUTPUTS {
-        for of_one_matrix in excerpts.chunk_by(|a, b| a.matrix == b.matrix) {
-            let values = random.values(shape.row_length());
-            let x = gpu.create_buffer(&values).await?;
-            let call = if shape.matrices() > 1 {
-                let id = gpu.create_buffer(&[of_one_matrix[0].matrix as u32]).await?;
-                gpu.experts(weights, 1).prepare().await?.bind(&x, &id, &y, 1)?
-            } else {
-                gpu.matmul(weights).prepare().await?.bind(&x, &y, 1)?
-            };
-            gpu.submit(&call).await?;
-            for excerpt in of_one_matrix {
-                actual.extend(
-                    gpu.read::<f32>(y.slice(4 * excerpt.rows.start as u64..4 * excerpt.rows.end as u64)).await?,
-                );
-                expected.extend(reference::matmul(&excerpt.on_cpu(shape)?, &values, 1)?);
-            }
+    let (values, mut comparison) = (check::activations(1, shape.row_length(), 1), Comparison::default());
+    let x = gpu.create_buffer(&values).await?;
+    for of_one_matrix in excerpts.chunk_by(|a, b| a.matrix == b.matrix) {
+        let y = gpu.create_zeroed_buffer(4 * shape.rows() as u64).await?;
+        let (call, kernel) = if shape.matrices() > 1 {
+            let id = gpu.create_buffer(&[of_one_matrix[0].matrix as u32]).await?;
+            let op = gpu.experts(weights, 1).prepare().await?;
+            (op.bind(&x, &id, &y, 1)?, op.kernel(1))
+        } else {
+            let op = gpu.matmul(weights).prepare().await?;
+            (op.bind(&x, &y, 1)?, op.kernel(1))
+        };
+        gpu.submit(&call).await?;
+        for excerpt in of_one_matrix {
+            let y = gpu.read(y.slice(4 * excerpt.rows.start as u64..4 * excerpt.rows.end as u64)).await?;
+            let column = Column { x: &values, y: &y };
+            comparison.add(kernel, &excerpt.on_cpu(shape)?, 0..y.len(), excerpt.first_row(shape), &[column])?;
         }
     }
-    ensure_close(&actual, &expected, bound(Precision::Fast))
+    comparison.verdict()?;
+    Ok(comparison.error())
 }
 
 /// A buffer of NaN, in which a missing write shows.
 pub async fn unwritten(gpu: &Context, count: usize) -> Result<wgpu::Buffer> {
     Ok(gpu.create_buffer(&vec![f32::NAN; count]).await?)
-}
-
-/// The error that the library promises to stay within.
-pub fn bound(precision: Precision) -> f64 {
-    if precision == Precision::Exact { 1e-10 } else { 2e-4 }
-}
-
-/// Returns the normalised mean squared error, if it is within `bound`.
-pub fn ensure_close(actual: &[f32], expected: &[f32], bound: f64) -> Result<f64> {
-    let error = reference::nmse(actual, expected);
-    ensure!(error <= bound, "the error is {error:.1e}, above {bound:.0e}");
-    Ok(error)
-}
-
-/// A GPU may flush a subnormal to zero.
-pub fn ensure_equal(actual: &[f32], expected: &[f32]) -> Result<()> {
-    ensure!(actual.len() == expected.len(), "there are {} values, not {}", actual.len(), expected.len());
-    for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
-        let is_right = actual == expected || actual == 0.0 && expected.is_subnormal();
-        ensure!(is_right, "value {index} is {actual:e}, where the CPU gives {expected:e}");
-    }
-    Ok(())
 }

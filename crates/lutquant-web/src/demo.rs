@@ -5,17 +5,22 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use js_sys::{Function, JSON};
 use lutquant::files::{Escaped, LocatedTensor, TensorInfo};
-use lutquant::{Context, Descriptor, Error, Format, Weights, wgpu};
+use lutquant::{Context, Descriptor, Format, Weights, wgpu};
+use peak_alloc::PeakAlloc;
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
 
 use crate::check::{self, Excerpt};
 use crate::model::Model;
 use crate::source::Source;
-use crate::{from_js, report_device_errors, speed, to_js};
+use crate::{failure, from_js, report_device_errors, speed};
 
 /// The host holds a tile of whole rows while it repacks them. No model's rows come near this.
 const LONGEST_ROW: usize = 1 << 18;
+
+/// The size of wasm memory would not do for a figure, because it never shrinks.
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
 
 /// The page's GPU.
 #[wasm_bindgen]
@@ -30,6 +35,13 @@ impl Demo {
         let gpu = Context::request().await?;
         report_device_errors(&gpu);
         Ok(Self { gpu })
+    }
+
+    /// Whether the device still answers. A lost one never does again.
+    #[wasm_bindgen(js_name = isAlive)]
+    pub async fn is_alive(&self) -> bool {
+        let round_trip = async { self.gpu.read::<u32>(&self.gpu.create_zeroed_buffer(4).await?).await };
+        round_trip.await.is_ok()
     }
 
     /// What the device offers.
@@ -48,23 +60,28 @@ impl Demo {
     }
 
     /// Checks every tensor of a model, whose `files` are blobs or URLs. `listener` is called with the name and the
-    /// data of each event, and cancels by throwing.
+    /// data of each event, and cancels by throwing. The last event is `finish` or `fail`.
     pub async fn check(&self, files: Vec<JsValue>, listener: Function) -> Result<(), JsError> {
+        HEAP.reset_peak_usage();
         let run = async {
             let mut sources = Vec::new();
             for file in files {
                 sources.push(Source::open(file).await?);
             }
-            Run { gpu: &self.gpu, model: Model::open(sources).await?, listener }.check_all().await
+            Run { gpu: &self.gpu, model: Model::open(sources).await?, listener: &listener }.check_all().await
         };
-        run.await.map_err(to_js)
+        let ending = match run.await {
+            Ok(()) => emit(&listener, "finish", json!({ "peakBytes": HEAP.peak_usage() })),
+            Err(error) => emit(&listener, "fail", failure::describe(&error)),
+        };
+        ending.map_err(crate::to_js)
     }
 }
 
 struct Run<'a> {
     gpu: &'a Context,
     model: Model,
-    listener: Function,
+    listener: &'a Function,
 }
 
 /// A tensor that agrees with the CPU.
@@ -78,12 +95,11 @@ struct Passed {
 impl Run<'_> {
     async fn check_all(&self) -> Result<()> {
         let tensors = self.model.header.tensors();
-        ensure!(tensors.len() > 0, "the model has no tensors");
         self.emit("tensors", tensors.clone().map(describe).collect())?;
         let mut timed = HashSet::new();
         for (index, info) in tensors.enumerate() {
-            let result = |status: &str, error: Option<f64>, reason: Option<String>| {
-                self.emit("result", json!({ "index": index, "status": status, "error": error, "reason": reason }))
+            let result = |status: &str, error: Option<f64>, failure: Option<Value>| {
+                self.emit("result", json!({ "index": index, "status": status, "error": error, "failure": failure }))
             };
             let tensor = match self.runnable(info).await {
                 Ok(tensor) => tensor,
@@ -143,9 +159,13 @@ impl Run<'_> {
     }
 
     fn emit(&self, event: &str, data: Value) -> Result<()> {
-        let data = JSON::parse(&data.to_string()).map_err(from_js)?;
-        self.listener.call2(&JsValue::NULL, &event.into(), &data).map(drop).map_err(from_js)
+        emit(self.listener, event, data)
     }
+}
+
+fn emit(listener: &Function, event: &str, data: Value) -> Result<()> {
+    let data = JSON::parse(&data.to_string()).map_err(from_js)?;
+    listener.call2(&JsValue::NULL, &event.into(), &data).map(drop).map_err(from_js)
 }
 
 fn describe(info: &TensorInfo) -> Value {
@@ -153,7 +173,7 @@ fn describe(info: &TensorInfo) -> Value {
     json!({ "name": name, "format": format, "shape": info.shape(), "bytes": info.size_in_bytes() })
 }
 
-/// The text for one tensor's row. Only a lost device ends the whole check.
-fn explain(reason: anyhow::Error) -> Result<String> {
-    if matches!(reason.downcast_ref(), Some(Error::DeviceLost)) { Err(reason) } else { Ok(format!("{reason:#}")) }
+/// The failure of one tensor, unless it is that of the whole check.
+fn explain(reason: anyhow::Error) -> Result<Value> {
+    if failure::ends_the_check(&reason) { Err(reason) } else { Ok(failure::describe(&reason)) }
 }

@@ -5,6 +5,7 @@
 
 mod check;
 mod demo;
+mod failure;
 mod model;
 mod source;
 mod speed;

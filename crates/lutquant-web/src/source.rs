@@ -1,5 +1,6 @@
 //! A file whose bytes stay outside wasm memory until they are asked for.
 
+use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,14 +17,22 @@ pub enum Source {
     Url { url: String, length: u64 },
 }
 
+/// The context of every error here, which tells them from errors in what was read.
+#[derive(Debug)]
+pub struct Unreadable;
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the file could not be read")
+    }
+}
+
 impl Source {
     /// Takes a `File` or another `Blob`, or a URL on the page's own origin.
     pub async fn open(file: JsValue) -> Result<Self> {
         // A checked cast would refuse a blob from another frame.
         let Some(url) = file.as_string() else { return Ok(Self::Blob(file.unchecked_into())) };
-        let stated = request(&url, 0..1).await?.headers().get("Content-Range").map_err(from_js)?;
-        let length = stated.and_then(|range| range.rsplit_once('/')?.1.parse().ok());
-        Ok(Self::Url { url, length: length.context("the server does not say how long the file is")? })
+        Ok(Self::Url { length: request_length(&url).await.context(Unreadable)?, url })
     }
 
     pub fn length(&self) -> u64 {
@@ -34,9 +43,10 @@ impl Source {
     }
 
     pub async fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        if range.is_empty() {
-            return Ok(Vec::new());
-        }
+        if range.is_empty() { Ok(Vec::new()) } else { self.fetch(range).await.context(Unreadable) }
+    }
+
+    async fn fetch(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let buffer = match self {
             // The overload that takes i32 would wrap at 2 GiB.
             Self::Blob(blob) => {
@@ -44,10 +54,16 @@ impl Source {
             }
             Self::Url { url, .. } => request(url, range.clone()).await?.array_buffer().map_err(from_js)?,
         };
-        let bytes = Uint8Array::new(&settled(buffer).await.with_context(|| format!("cannot read bytes {range:?}"))?);
-        ensure!(u64::from(bytes.length()) == range.end - range.start, "got {} bytes for {range:?}", bytes.length());
+        let bytes = Uint8Array::new(&settled(buffer).await?);
+        ensure!(u64::from(bytes.length()) == range.end - range.start, "its length has changed since it was opened");
         Ok(bytes.to_vec())
     }
+}
+
+async fn request_length(url: &str) -> Result<u64> {
+    let stated = request(url, 0..1).await?.headers().get("Content-Range").map_err(from_js)?;
+    let length = stated.and_then(|range| range.rsplit_once('/')?.1.parse().ok());
+    length.context("the server does not say how long it is")
 }
 
 async fn request(url: &str, range: Range<u64>) -> Result<Response> {
@@ -59,14 +75,14 @@ async fn request(url: &str, range: Range<u64>) -> Result<Response> {
     options.set_cache(RequestCache::NoStore);
     let window = web_sys::window().context("there is no window")?;
     let fetched = settled(window.fetch_with_str_and_init(url, &options)).await;
-    let response: Response = fetched.context("cannot reach the file")?.unchecked_into();
+    let response: Response = fetched.context("its server cannot be reached")?.unchecked_into();
     match response.status() {
         // An empty file has no first byte, and its refusal gives the length.
         206 | 416 => Ok(response),
         200 => {
             // The whole model would be on its way.
             drop(response.body().map(|body| body.cancel()));
-            bail!("the server does not answer ranged requests")
+            bail!("the server cannot send it in pieces (it does not answer ranged requests)")
         }
         status => bail!("the server answered with status {status}"),
     }

@@ -1,18 +1,21 @@
 //! Times a mat-vec of the same shape for every format, so that small and large models give comparable charts.
 
 use anyhow::{Context as _, Result};
+use lutquant::check::{self, Column, Comparison};
 use lutquant::synthetic::Random;
-use lutquant::{Call, Context, Descriptor, Format, Matrix, Precision, Weights, reference, wgpu};
+use lutquant::{Call, Context, Descriptor, Format, Matrix, Weights, wgpu};
 
-use crate::check::{bound, ensure_close, unwritten};
+use crate::check::unwritten;
 
 /// The matrix repeats this many rows, which are all that the host holds.
 const DISTINCT_ROWS: usize = 64;
 /// Long against the wait for a result, and against the coarse clocks of browsers.
 const LEAST_MILLISECONDS: f64 = 50.0;
+const SAMPLES: usize = 5;
 
 pub struct Speed {
-    pub seconds: f64,
+    /// Of one mat-vec, in each sample.
+    pub seconds: Vec<f64>,
     /// The matrix's size in a file.
     pub bytes: u64,
     pub kernel: &'static str,
@@ -31,34 +34,39 @@ pub async fn measure(gpu: &Context, format: Format, blocks: &[u8]) -> Result<Spe
     let row_length = descriptor.row_length();
     let picks = DISTINCT_ROWS * row_length / format.block_weights();
     let rows: Vec<u8> = (0..picks).flat_map(|_| blocks[random.below(blocks.len())]).copied().collect();
-    let repeats = descriptor.rows() / DISTINCT_ROWS;
     let mut upload = gpu.begin_upload(&descriptor).await?;
-    for _ in 0..repeats {
+    for _ in 0..descriptor.rows() / DISTINCT_ROWS {
         upload.write(&rows).await?;
     }
     let weights = upload.finish().await?;
 
-    let x = random.values(row_length);
-    let expected = reference::matmul(&Matrix::new(format, &[DISTINCT_ROWS, row_length], &rows)?, &x, 1)?;
-    let speed = check_and_time(gpu, &weights, &x, &expected.repeat(repeats)).await;
+    let speed = check_and_time(gpu, &weights, &Matrix::new(format, &[DISTINCT_ROWS, row_length], &rows)?).await;
     weights.destroy();
     speed
 }
 
-async fn check_and_time(gpu: &Context, weights: &Weights, x: &[f32], expected: &[f32]) -> Result<Speed> {
-    let (op, y) = (gpu.matmul(weights).prepare().await?, unwritten(gpu, expected.len()).await?);
-    let call = op.bind(&gpu.create_buffer(x).await?, &y, 1)?;
+async fn check_and_time(gpu: &Context, weights: &Weights, distinct_rows: &Matrix<'_>) -> Result<Speed> {
+    let shape = weights.descriptor();
+    let (x, y) = (check::activations(1, shape.row_length(), 1), unwritten(gpu, shape.rows()).await?);
+    let op = gpu.matmul(weights).prepare().await?;
+    let call = op.bind(&gpu.create_buffer(&x).await?, &y, 1)?;
     gpu.submit(&call).await?;
-    ensure_close(&gpu.read(&y).await?, expected, bound(Precision::Fast))?;
+
+    let (outputs, mut comparison) = (gpu.read::<f32>(&y).await?, Comparison::default());
+    let mut columns: Vec<Column<'_>> = outputs.chunks(DISTINCT_ROWS).map(|y| Column { x: &x, y }).collect();
+    columns.dedup_by_key(|column| column.y);
+    comparison.add(op.kernel(1), distinct_rows, 0..DISTINCT_ROWS, 0, &columns)?;
+    comparison.verdict().context("in a matrix made of its blocks")?;
+
     let mut repeats = 1;
-    loop {
-        let milliseconds = time(gpu, &call, &y, repeats).await?;
-        if milliseconds >= LEAST_MILLISECONDS {
-            let seconds = milliseconds / 1e3 / f64::from(repeats);
-            return Ok(Speed { seconds, bytes: weights.descriptor().size_in_bytes(), kernel: op.kernel(1).name() });
-        }
-        repeats *= 4;
+    while time(gpu, &call, &y, repeats).await? < LEAST_MILLISECONDS {
+        repeats *= 2;
     }
+    let mut seconds = Vec::new();
+    for _ in 0..SAMPLES {
+        seconds.push(time(gpu, &call, &y, repeats).await? / 1e3 / f64::from(repeats));
+    }
+    Ok(Speed { seconds, bytes: shape.size_in_bytes(), kernel: op.kernel(1).name() })
 }
 
 /// Milliseconds from submitting `repeats` calls to having their result.

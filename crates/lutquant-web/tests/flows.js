@@ -12,18 +12,26 @@ const flows = {
     assertEqual([page.texts("#formats .passed").length, page.texts("#chart li").length], [24, 24]);
     assertEqual(page.find("#progress").position, 1);
     assertHas(page.text("#speed-note"), "This adapter is software");
+    for (const detail of page.texts("#chart small")) {
+      const [, ...times] = detail.replaceAll(",", "").match(/^(\S+) µs \((\S+) to (\S+)\) \S+ GB\/s \S+ kernel$/);
+      const [median, least, most] = times.map(Number);
+      assert(0 < least && least <= median && median <= most, `the times are out of order: ${detail}`);
+    }
     return page.text("#summary");
   },
 
-  async "a tensor beyond 4 GiB is read by ranges, in little memory"(page) {
+  async "a tensor beyond 4 GiB is read by ranges, in little memory, and the next check has a figure of its own"(page) {
     await page.open();
     page.submitUrl("sparse.gguf");
     await page.reach("done");
     assertEqual(page.texts("#rows td:nth-child(4)"), ["5 GiB", "128 MiB"]);
     assertEqual(page.statuses(), ["skipped", "passed"]);
-    const bytes = parseInt(page.find("#memory").title);
-    assert(bytes > 0 && bytes <= MOST_MEMORY, `wasm memory grew to ${bytes} bytes`);
-    return page.text("#summary");
+    const [bytes, summary] = [page.peakBytes(), page.text("#summary")];
+    assert(bytes > 0 && bytes <= MOST_MEMORY, `${bytes} bytes were in use`);
+    page.submitUrl("vector.gguf");
+    await page.reach("done");
+    assert(page.peakBytes() < bytes / 2, `a tiny file took ${page.peakBytes()} bytes`);
+    return summary;
   },
 
   async "names stay text, and a damaged tensor fails alone"(page) {
@@ -35,9 +43,69 @@ const flows = {
     assertEqual(page.statuses(), ["passed", "passed", "passed", "skipped", "failed"]);
     assertHas(page.text("#rows .skipped"), "<script>");
     assertHas(page.text("#rows .failed"), "the file may be damaged");
+    assertHas(page.text("#advice"), "no fault of your GPU");
     assertEqual([page.texts("main img, main script, main b").length, "injected" in page.window], [0, false]);
     assertEqual(page.texts("#chart li :first-child"), ["IQ4_NL", "MXFP4"]);
     return page.text("#summary");
+  },
+
+  async "a file in which no matrix can run does not pass"(page) {
+    await page.open();
+    page.submitUrl("vector.gguf");
+    await page.reach("done");
+    assertEqual(page.statuses(), ["passed", "skipped"]);
+    assertEqual(page.text("#summary .failed"), "No matrix could be run");
+    assertHas(page.text("#advice"), "says nothing about your GPU");
+    return page.text("#summary");
+  },
+
+  async "a server or a file that goes away ends the check, and no tensor is blamed"(page) {
+    const refuse = () => Promise.reject(new TypeError("gone"));
+    for (const [begin, goAway] of [
+      [() => page.submitUrl("sample.gguf"), () => (page.window.fetch = refuse)],
+      [() => page.find("#sample").click(), () => (page.window.Blob.prototype.arrayBuffer = refuse)],
+    ]) {
+      await page.open();
+      begin();
+      await until(() => page.statuses().includes("passed"));
+      goAway();
+      await page.reach("failed");
+      assertHas(page.text("#problem"), "the file could not be read");
+      assertEqual([...new Set(page.statuses())], ["passed", ""]);
+    }
+    return page.text("#summary");
+  },
+
+  async "after a lost device the next check opens another"(page) {
+    await page.open(`{
+      const request = GPUAdapter.prototype.requestDevice;
+      GPUAdapter.prototype.requestDevice = async function (wishes) {
+        return (window.device = await request.call(this, wishes));
+      };
+    }`);
+    page.find("#sample").click();
+    await until(() => page.statuses().includes("passed"));
+    page.window.device.destroy();
+    await page.reach("failed");
+    assertHas(page.text("#problem"), "took the GPU away");
+    assert(!page.statuses().includes("failed"), "a tensor is blamed");
+    page.submitUrl("odd.gguf");
+    await page.reach("done");
+    assertEqual(page.statuses(), ["passed", "passed", "passed", "skipped", "failed"]);
+    return page.text("#summary");
+  },
+
+  async "on a phone a problem and a result come into view"(page) {
+    Object.assign(page.frame, { width: 360, height: 560 });
+    for (const [url, state, shown] of [["absent.gguf", "failed", "#problem"], ["odd.gguf", "done", "#summary"]]) {
+      await page.open();
+      page.submitUrl(url);
+      await page.reach(state);
+      const { top, bottom } = page.find(shown).getBoundingClientRect();
+      assert(top >= 0 && bottom <= page.window.innerHeight, `${shown} lies from ${top} to ${bottom}`);
+    }
+    const { right } = page.find("#rows td:last-child").getBoundingClientRect();
+    assert(right <= page.window.innerWidth, `a tensor's result ends at ${right}`);
   },
 
   async "each bad file gets a message that names its fault"(page) {
@@ -116,6 +184,7 @@ class Page {
   /** `prelude` runs before the page's own scripts. */
   async open(prelude = "", state = "ready") {
     const html = await (await download("index.html")).text();
+    this.find("body")?.remove();
     this.frame.srcdoc = html.replace("<head>", `<head><script>${prelude}</script>`);
     await this.reach(state);
   }
@@ -141,6 +210,7 @@ class Page {
   find = (selector) => this.window.document.querySelector(selector);
   text = (selector) => this.find(selector).textContent;
   texts = (selector) => [...this.window.document.querySelectorAll(selector)].map((found) => found.textContent);
+  peakBytes = () => Number(this.find("#memory").value);
   statuses = () => this.texts("#rows td:last-child").map((text) => text.split(":")[0]);
 }
 

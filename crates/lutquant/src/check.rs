@@ -51,9 +51,21 @@ pub(crate) fn rounded_to_int8(column: &[f32]) -> Vec<f32> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// The weights are to blame, not the GPU.
-    NotFinite { row: usize },
-    Weight { row: usize, index: usize, actual: f32, expected: f32 },
-    Output { row: usize, actual: f32, expected: f64, tolerance: f64 },
+    NotFinite {
+        row: usize,
+    },
+    Weight {
+        row: usize,
+        index: usize,
+        actual: f32,
+        expected: f32,
+    },
+    Output {
+        row: usize,
+        actual: f32,
+        expected: f64,
+        tolerance: f64,
+    },
 }
 
 /// Compares decoded rows of `length` weights, from `first_row` on. A GPU may flush a subnormal to zero.

@@ -151,7 +151,8 @@ pub(crate) fn ensure_at_most(what: &'static str, actual: impl Count, limit: impl
 
 /// A result whose size the caller chose, so that a lack of room for it must not abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize, action: &str) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| Error::OutOfMemory { action: action.into(), on_host: true })
+    bytemuck::allocation::try_zeroed_vec(count)
+        .map_err(|()| Error::OutOfMemory { action: action.into(), on_host: true })
 }
 
 /// The largest count of rows, columns or weights in a row. Kernels add two such counts in 32 bits.

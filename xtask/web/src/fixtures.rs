@@ -16,6 +16,7 @@ const UNKNOWN: ElementType = ElementType::from_ggml_id(999);
 pub fn write(dir: &Path) -> Result<()> {
     fs::write(dir.join("odd.gguf"), odd_tensors()?)?;
     fs::write(dir.join("empty.gguf"), [])?;
+    fs::write(dir.join("vector.gguf"), only_a_vector_runs()?)?;
     for index in 0..2 {
         fs::write(dir.join(format!("shard-{index}.gguf")), shard(index)?)?;
     }
@@ -35,6 +36,12 @@ fn odd_tensors() -> Result<Vec<u8>> {
     let (plain, experts) =
         (random.blocks(Format::Iq4Nl, 8 * 512, 0.01), random.blocks(Format::Mxfp4, 3 * 40 * 64, 0.01));
     Ok(writer.to_bytes(&[&plain, &experts, bytemuck::cast_slice(&[0.5f32, 2.0, 3.0]), &[0; 32], &[0xFF; 128]])?)
+}
+
+fn only_a_vector_runs() -> Result<Vec<u8>> {
+    let mut writer = GgufWriter::new();
+    writer.tensor("norm", ElementType::F32, &[32]).tensor_of_size("matrix", UNKNOWN, &[2, 32], 32);
+    Ok(writer.to_bytes(&[bytemuck::cast_slice(&Random(1).values(32)), &[0; 32]])?)
 }
 
 fn shard(index: u32) -> Result<Vec<u8>> {

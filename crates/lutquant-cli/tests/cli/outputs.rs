@@ -33,7 +33,10 @@ fn no_command_writes_over_an_input_by_any_name() {
     folder.refuse("dequantize model.gguf dense.weight --rows ids.npy -o ids.npy", 1, "it is the input ids.npy");
 
     let appending = File::options().append(true).open(folder.path("model.gguf")).unwrap();
-    assert_eq!(folder.command(&format!("{NORM} /dev/stdout")).stdout(appending).output().unwrap().status.code(), Some(1));
+    assert_eq!(
+        folder.command(&format!("{NORM} /dev/stdout")).stdout(appending).output().unwrap().status.code(),
+        Some(1)
+    );
     assert!(folder.read("model.gguf") == model);
 }
 

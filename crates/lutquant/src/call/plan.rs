@@ -24,7 +24,14 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// `weights` are all that its dispatches will read.
     pub fn new(context: &'a Context, weights: Vec<Weights>) -> Self {
-        Self { context, device: context.traits(), dispatches: Vec::new(), starts_part: true, weights, workspace_used: 0 }
+        Self {
+            context,
+            device: context.traits(),
+            dispatches: Vec::new(),
+            starts_part: true,
+            weights,
+            workspace_used: 0,
+        }
     }
 
     /// Other calls may run between two parts, so a part leaves nothing in the workspace for the next.

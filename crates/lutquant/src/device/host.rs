@@ -33,8 +33,7 @@ impl Context {
     /// As [`create_buffer`](Self::create_buffer), with `bytes` of zeros, rounded up to a multiple of 4.
     pub async fn create_zeroed_buffer(&self, bytes: u64) -> Result<wgpu::Buffer> {
         self.ensure_buffer_size(bytes)?;
-        self.scoped("creating a buffer", || self.storage_buffer("lutquant values", bytes.next_multiple_of(4)))
-            .await
+        self.scoped("creating a buffer", || self.storage_buffer("lutquant values", bytes.next_multiple_of(4))).await
     }
 
     /// Submits each of the call's parts in a pass of its own, without waiting for the results.

@@ -156,9 +156,10 @@ impl Context {
         };
         let text = Cow::from(&source.text);
         #[cfg(feature = "test-hooks")]
-        let (text, checks) = lock(&self.0.pipelines.corruptions).iter().fold((text, checks), |(text, _), (right, wrong)| {
-            (text.replace(right, wrong).into(), wgpu::ShaderRuntimeChecks::checked())
-        });
+        let (text, checks) =
+            lock(&self.0.pipelines.corruptions).iter().fold((text, checks), |(text, _), (right, wrong)| {
+                (text.replace(right, wrong).into(), wgpu::ShaderRuntimeChecks::checked())
+            });
         let descriptor =
             wgpu::ShaderModuleDescriptor { label: Some(&shader.label), source: wgpu::ShaderSource::Wgsl(text) };
         // SAFETY: without loop guards, every loop must end. Ours count by a positive step between zero and a

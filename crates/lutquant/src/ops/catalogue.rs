@@ -32,6 +32,13 @@ pub fn matmul(
     Ok(entries_for(&problem, kernel, device).swap_remove(0))
 }
 
+/// The kernels of a profile that `device` would take, if `description` is how the profile names it.
+pub fn profiled(profile: &str, description: &str, device: DeviceClass) -> Vec<Entry> {
+    let choices = crate::tune::choices_in(profile, description).into_iter();
+    let fitting = choices.filter(|(problem, kernel)| problem.fits(*kernel, &device.traits()));
+    fitting.flat_map(|(problem, kernel)| entries_for(&problem, kernel, device)).collect()
+}
+
 pub(super) fn entries_of<P: Problem>(device: DeviceClass) -> Vec<Entry> {
     let of_problem = |problem: P| {
         let kernels = problem.kernels(&device.traits()).into_iter();

@@ -7,6 +7,8 @@ mod warm_up;
 use std::time::Duration;
 
 pub(crate) use profile::Choices;
+#[cfg(feature = "test-hooks")]
+pub(crate) use profile::choices_in;
 pub use profile::{Profile, Tuned};
 pub(crate) use search::Workload;
 use web_time::Instant;

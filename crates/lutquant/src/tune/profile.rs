@@ -123,6 +123,16 @@ impl Key {
     }
 }
 
+/// Each choice of a profile with the problem that it is for.
+#[cfg(feature = "test-hooks")]
+pub(crate) fn choices_in(profile: &str, device: &str) -> Vec<(MatmulProblem, Kernel)> {
+    let problem = |Key { format, sizes: [matrices, m, chunks, n], precision }| {
+        let row = crate::weights::RowFormat { format: format.parse().expect("it is a format's name"), chunks };
+        MatmulProblem { row, m, matrices, n, precision, has_experts: matrices > 1, epilogue: Default::default() }
+    };
+    parse(profile, device).into_iter().flatten().map(|(key, kernel)| (problem(key), kernel)).collect()
+}
+
 /// The choices of a whole profile that was made on `device`.
 fn parse(profile: &str, device: &str) -> Option<HashMap<Key, Kernel>> {
     let mut lines = profile.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
@@ -157,7 +167,6 @@ fn describe(info: &wgpu::AdapterInfo, device: &DeviceTraits) -> String {
 mod tests {
     use super::*;
     use crate::ops::Problem;
-    use crate::weights::RowFormat;
 
     /// As `lutquant tune` of release 0.1.0 wrote it on an H100. Never change this file.
     const STORED: &str = include_str!("../../tests/data/profile-0.1.0-h100.txt");
@@ -179,15 +188,13 @@ mod tests {
     fn a_profile_of_the_first_release_is_taken_whole_on_its_device_and_driver() {
         let (description, device) = h100("580.178.04");
         for profile in [STORED.to_owned(), STORED.replace("\n0.1.0 ", "\n0.0.1 ")] {
-            let choices = parse(&profile, &description).unwrap();
+            let choices = choices_in(&profile, &description);
             assert_eq!(choices.len(), 10);
-            for line in STORED.lines().skip(2) {
-                let (key, _) = parse_choice(line).unwrap();
-                let ([matrices, m, chunks, n], format) = (key.sizes, key.format.parse().unwrap());
-                let (row, precision, epilogue) = (RowFormat { format, chunks }, key.precision, Default::default());
-                let problem = MatmulProblem { row, m, matrices, n, precision, has_experts: matrices > 1, epilogue };
-                let kernel = choices[&Key::of(&problem)];
-                assert!(line.ends_with(&format!(" {kernel}")) && problem.fits(kernel, &device), "{line}");
+            for (problem, kernel) in choices {
+                let key = Key::of(&problem);
+                let [matrices, m, chunks, n] = key.sizes;
+                let line = format!("{} {matrices} {m} {chunks} {n} {:?} {kernel}", key.format, key.precision);
+                assert!(STORED.lines().any(|stored| stored == line) && problem.fits(kernel, &device), "{line}");
             }
         }
         assert!(parse(STORED, &h100("590.1").0).is_none());

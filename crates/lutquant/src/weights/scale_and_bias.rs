@@ -21,7 +21,6 @@ impl Weights {
             self.context()
                 .filled_buffer("lutquant scales and biases", bytemuck::cast_slice(&padded.collect::<Vec<_>>()))
         };
-        self.context().scoped("uploading scales and biases", || self.segments().iter().map(fill).collect())
-            .await
+        self.context().scoped("uploading scales and biases", || self.segments().iter().map(fill).collect()).await
     }
 }

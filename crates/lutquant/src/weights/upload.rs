@@ -31,8 +31,7 @@ impl Context {
         let mut segments = Vec::new();
         self.reclaim();
         for plan in plans {
-            let buffer =
-                self.scoped("allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
+            let buffer = self.scoped("allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
             segments.push(Segment { plan, buffer: buffer.await? });
         }
         Ok(Upload {

@@ -71,7 +71,9 @@ fn assert_every_kernel_fails(format: Format, right: &'static str, wrong: &'stati
     let mut blocks = Random(1).blocks(format, shape[0] * shape[1], 1e-3);
     let row_bytes = blocks.len() / shape[0];
     for (row, scale) in [(0, 10.0), (5, 0.015625)] {
-        blocks[row * row_bytes..][..row_bytes].chunks_mut(format.block_bytes()).for_each(|block| set_scale(format, block, scale));
+        blocks[row * row_bytes..][..row_bytes]
+            .chunks_mut(format.block_bytes())
+            .for_each(|block| set_scale(format, block, scale));
     }
     let matrix = Matrix::new(format, &shape, &blocks).unwrap();
     let weights = gpu.upload(&matrix).wait();
@@ -120,7 +122,14 @@ fn variants(gpu: &Context, weights: &Weights) -> Vec<(usize, Kernel)> {
 }
 
 /// Also returns the normalised mean squared error.
-fn compare(gpu: &Context, matrix: &Matrix<'_>, weights: &Weights, n: usize, kernel: Kernel, seed: u64) -> (Comparison, f64) {
+fn compare(
+    gpu: &Context,
+    matrix: &Matrix<'_>,
+    weights: &Weights,
+    n: usize,
+    kernel: Kernel,
+    seed: u64,
+) -> (Comparison, f64) {
     let (m, k) = (matrix.descriptor().rows(), matrix.descriptor().row_length());
     let (x, y) = (check::activations(n, k, seed), gpu.create_zeroed_buffer(4 * (n * m) as u64).wait());
     let op = gpu.matmul(weights).max_columns(n).kernel(kernel).prepare().wait();

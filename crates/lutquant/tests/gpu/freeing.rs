@@ -59,7 +59,11 @@ fn after_a_submission() -> (Context, Weights, Call) {
 
 fn bytes_of_weights(gpu: &Context) -> u64 {
     let allocations = gpu.device().generate_allocator_report().expect("the back end reports allocations").allocations;
-    allocations.iter().filter(|allocation| allocation.name == "lutquant weights").map(|allocation| allocation.size).sum()
+    allocations
+        .iter()
+        .filter(|allocation| allocation.name == "lutquant weights")
+        .map(|allocation| allocation.size)
+        .sum()
 }
 
 #[track_caller]

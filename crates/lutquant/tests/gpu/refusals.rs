@@ -71,7 +71,8 @@ fn uploads() {
 #[test]
 fn limits_below_what_an_op_binds() {
     let gpu = open_with(|limits| limits.max_storage_buffer_binding_size = 4096);
-    let upload = gpu.begin_upload(&Descriptor::new(Format::Iq2S, &[1, 256]).unwrap());
+    let shape = Descriptor::new(Format::Iq2S, &[1, 256]).unwrap();
+    let upload = gpu.begin_upload(&shape);
     refused!(block_on(upload), TooLarge, "the format's table, in bytes, is 8192, but can be at most 4096");
     assert_works(&gpu);
 

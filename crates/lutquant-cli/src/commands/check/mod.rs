@@ -50,7 +50,10 @@ pub async fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     let (adapter, bound) = (gpu.device().adapter_info(), options.precision().error_bound());
     let table = Table::of(&model);
     if !options.json {
-        print::line(format!("On {} ({:?}). Each output must be right to within its rounding.", adapter.name, adapter.backend))?;
+        print::line(format!(
+            "On {} ({:?}). Each output must be right to within its rounding.",
+            adapter.name, adapter.backend
+        ))?;
         table.print_line(["tensor", "format", "shape", "error", "mat-vec µs", "GB/s", "result"])?;
     }
 
