@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::call::Workspace;
-use crate::device::{DeviceTraits, Loss, Pipelines, lock};
+use crate::device::{DeviceTraits, Loss, Pipelines, join_in_slices, lock};
 use crate::error::Result;
 use crate::tune::Choices;
 use crate::{Capabilities, Error, Format};
@@ -12,6 +12,9 @@ use crate::{Capabilities, Error, Format};
 ///
 /// It is cheap to clone, and natively it is `Send + Sync`, as is everything made from it. It never changes the
 /// device's error handlers, and only uploads and the calls that return host data submit to the queue.
+///
+/// Natively it compiles, repacks and polls the device on threads of its own, which end with it. So wgpu may run the
+/// app's own callbacks, such as that of `map_async`, on one of them.
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<State>);
 
@@ -19,6 +22,8 @@ pub(crate) struct State {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub loss: Loss,
+    #[cfg(not(target_family = "wasm"))]
+    pub background: crate::device::Background,
     pub pipelines: Pipelines,
     pub workspace: Workspace,
     pub tables: Mutex<HashMap<Format, wgpu::Buffer>>,
@@ -34,6 +39,8 @@ impl Context {
             device: device.clone(),
             queue: queue.clone(),
             loss: Loss::watch(device),
+            #[cfg(not(target_family = "wasm"))]
+            background: Default::default(),
             pipelines: Pipelines::default(),
             workspace: Workspace::default(),
             tables: Mutex::default(),
@@ -79,7 +86,7 @@ impl fmt::Debug for Context {
 }
 
 /// Awaits many `prepare` calls together, so that their pipelines compile in parallel. Any other way of joining the
-/// futures does as well.
+/// futures does as well, but this one keeps each `poll` short however many they are. It takes uploads too.
 pub async fn prepare_all<Op>(ops: impl IntoIterator<Item = impl Future<Output = Result<Op>>>) -> Result<Vec<Op>> {
-    futures_util::future::join_all(ops).await.into_iter().collect()
+    join_in_slices(ops).await.into_iter().collect()
 }

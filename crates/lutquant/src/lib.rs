@@ -48,7 +48,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 //!
-//! Natively, this crate's futures drive the device themselves, so `pollster::block_on` is all the executor they need.
+//! No future waits inside `poll` for the GPU, a compiler or a repack, so a frame loop can poll them. They are woken under
+//! any executor, whether or not the app polls the device, and natively `pollster::block_on` is all that they need.
 //!
 //! # Shapes
 //!
@@ -61,24 +62,24 @@
 //! feature adds, may change in any.
 #![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync, reason = "shared natively"))]
 
-mod call;
+pub(crate) mod call;
 #[doc(hidden)]
 pub mod check;
-mod context;
-mod device;
-mod error;
-mod format;
-mod numbers;
-mod ops;
+pub(crate) mod context;
+pub(crate) mod device;
+pub(crate) mod error;
+pub(crate) mod format;
+pub(crate) mod numbers;
+pub(crate) mod ops;
 pub mod reference;
 #[doc(hidden)]
 pub mod synthetic;
-mod tune;
-mod weights;
+pub(crate) mod tune;
+pub(crate) mod weights;
 
 pub use call::{Call, View};
 pub use context::{Context, prepare_all};
-pub use device::{Capabilities, DeviceRequest, device_descriptor};
+pub use device::{Capabilities, DeviceRequest, device_descriptor, extend_device_descriptor};
 pub use error::Error;
 pub use format::Format;
 pub use numbers::{FloatType, Precision};

@@ -41,6 +41,9 @@ pub fn add(list: &mut List) {
         let (info, limits) = (gpu.device().adapter_info(), gpu.device().limits());
         if tier == Tier::Full {
             assert!(names.contains(&"int8-subgroups"), "no subgroups or no packed dots: {names:?}");
+            let guest = Context::new(gpu.device(), gpu.queue(), Capabilities::of_device(gpu.device()));
+            let kernels = guest.matmul(&upload(&guest, Format::Iq4Nl, &[1, 32]).await?).kernels();
+            assert_eq!(kernels, gpu.matmul(&weights).kernels(), "the device alone tells less");
         } else {
             assert_eq!(names, ["f32"], "more than the baseline");
             let sizes = (limits.max_compute_workgroup_storage_size, limits.max_storage_buffer_binding_size);

@@ -27,8 +27,8 @@ impl Context {
             return Ok(());
         }
         ensure_at_most("the scratch memory of one column, in bytes,", bytes, self.traits().binding_bytes)?;
-        let allocate = || self.storage_buffer("lutquant workspace", bytes);
-        let grown = self.scoped("allocating the workspace", allocate).await?;
+        let allocate = move |context: &Context| context.storage_buffer("lutquant workspace", bytes);
+        let grown = self.scoped_in_background("allocating the workspace", allocate).await?;
         let mut current = lock(&self.0.workspace.0);
         if current.as_ref().is_none_or(|current| current.size() < bytes) {
             *current = Some(grown);

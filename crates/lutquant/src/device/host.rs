@@ -50,7 +50,7 @@ impl Context {
     }
 
     /// The contents of `range`, once all that was submitted is done. Its buffer needs the usage `COPY_SRC`.
-    /// A view's stride plays no part.
+    /// A view's stride plays no part. More than 32 MiB come in pieces, so do not write to such a range meanwhile.
     pub async fn read<'a, T: Pod>(&self, range: impl Into<View<'a>>) -> Result<Vec<T>> {
         let View { buffer, offset, size, .. } = {
             let view = range.into();
@@ -63,9 +63,7 @@ impl Context {
         let mut values = zeroed(size as usize / size_of::<T>().max(1), "reading a buffer")?;
         let piece_bytes = PIECE_BYTES.min(self.traits().binding_bytes) as usize;
         for (index, piece) in bytemuck::cast_slice_mut::<T, u8>(&mut values).chunks_mut(piece_bytes).enumerate() {
-            let download =
-                self.start_download(buffer, offset + (index * piece_bytes) as u64, piece.len() as u64).await?;
-            download.finish(|bytes| piece.copy_from_slice(bytes)).await?;
+            self.download(buffer, offset + (index * piece_bytes) as u64, piece).await?;
         }
         Ok(values)
     }

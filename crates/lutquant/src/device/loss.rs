@@ -7,51 +7,63 @@ use futures_channel::oneshot;
 use futures_util::FutureExt;
 
 use super::scope::catch_errors;
-use crate::{Context, Error};
+use crate::Error;
 
-/// Whether the loss of a device has been seen.
-pub(crate) struct Loss(Arc<AtomicBool>);
+/// Whether the loss of a device has been seen. Futures that a context stores hold this, and not the context.
+#[derive(Clone)]
+pub(crate) struct Loss {
+    device: wgpu::Device,
+    is_known: Arc<AtomicBool>,
+}
 
 impl Loss {
     pub fn watch(device: &wgpu::Device) -> Self {
-        let is_lost = Arc::new(AtomicBool::new(false));
+        let is_known = Arc::new(AtomicBool::new(false));
         // A browser calls every callback that was set, so ours does not displace the app's.
         if device.adapter_info().backend == wgpu::Backend::BrowserWebGpu {
-            let is_lost = is_lost.clone();
-            device.set_device_lost_callback(move |_, _| is_lost.store(true, Ordering::Relaxed));
+            let is_known = is_known.clone();
+            device.set_device_lost_callback(move |_, _| is_known.store(true, Ordering::Relaxed));
         }
-        Self(is_lost)
+        Self { device: device.clone(), is_known }
     }
 
     pub fn is_known(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.is_known.load(Ordering::Relaxed)
+    }
+
+    /// As far as can be told without waiting. Natively that is certain.
+    pub fn is_lost_now(&self) -> bool {
+        self.note(cfg!(not(target_family = "wasm")) && self.ignores_a_mistake())
+    }
+
+    /// Also waits for a browser's answer, since Firefox reports errors before it reports their cause.
+    pub async fn is_lost(&self) -> bool {
+        self.is_lost_now() || cfg!(target_family = "wasm") && self.note(self.refuses_to_map().await)
     }
 
     /// Returns whether it is known now.
     fn note(&self, is_lost: bool) -> bool {
-        self.0.fetch_or(is_lost, Ordering::Relaxed) || is_lost
-    }
-}
-
-impl Context {
-    /// As far as can be told without waiting. Natively that is certain, because a probe fails at once.
-    pub(super) fn is_lost_now(&self) -> bool {
-        self.0.loss.note(cfg!(not(target_family = "wasm")) && self.fails_probe().now_or_never() == Some(true))
+        self.is_known.fetch_or(is_lost, Ordering::Relaxed) || is_lost
     }
 
-    /// Also waits for a browser's answer, since Firefox reports errors before it reports their cause.
-    pub(super) async fn is_lost(&self) -> bool {
-        self.is_lost_now() || cfg!(target_family = "wasm") && self.0.loss.note(self.fails_probe().await)
+    /// A lost device reports no errors. This probe allocates nothing, so it never waits for a thread that does.
+    fn ignores_a_mistake(&self) -> bool {
+        let (_, verdict) = catch_errors(&self.device, "probing the device", || self.probe(wgpu::BufferUsages::empty()));
+        matches!(verdict.now_or_never(), Some(Ok(())))
     }
 
-    /// A lost device refuses to map a new buffer.
-    async fn fails_probe(&self) -> bool {
+    async fn refuses_to_map(&self) -> bool {
         let (sender, mapped) = oneshot::channel();
-        let (_probe, verdict) = catch_errors(self.device(), "probing the device", || {
-            let probe = self.buffer("lutquant probe", 4, wgpu::BufferUsages::MAP_READ);
+        let (_probe, verdict) = catch_errors(&self.device, "probing the device", || {
+            let probe = self.probe(wgpu::BufferUsages::MAP_READ);
             probe.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
             probe
         });
         !matches!(verdict.await, Err(Error::OutOfMemory { .. })) && matches!(mapped.await, Ok(Err(_)))
+    }
+
+    fn probe(&self, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+        let label = Some("lutquant probe");
+        self.device.create_buffer(&wgpu::BufferDescriptor { label, size: 4, usage, mapped_at_creation: false })
     }
 }

@@ -1,24 +1,30 @@
 //! What a device can do, and the plumbing between ops and wgpu.
 
+mod background;
 mod capabilities;
+mod completion;
 mod host;
 mod loss;
+mod pace;
 mod pipelines;
 mod request;
 mod scope;
-mod threads;
 mod traits;
 mod transfer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use capabilities::{Capabilities, device_descriptor};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use background::Background;
+pub(crate) use background::{BoxFuture, Task, for_each_in_parallel};
+pub use capabilities::{Capabilities, device_descriptor, extend_device_descriptor};
+pub(crate) use completion::Completion;
 pub(crate) use loss::Loss;
+pub(crate) use pace::{Pace, STEP_BYTES, join_in_slices};
 pub(crate) use pipelines::{Pipeline, Pipelines, Program};
 pub use request::DeviceRequest;
-pub(crate) use threads::{BoxFuture, for_each_in_parallel};
 pub(crate) use traits::{DeviceTraits, Feature, MULTIPROCESSORS};
-pub(crate) use transfer::Download;
+pub(crate) use transfer::Staging;
 
 /// What our locks guard is whole between any two statements, so a panic elsewhere does not spoil it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

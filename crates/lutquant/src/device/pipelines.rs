@@ -8,9 +8,8 @@ use lutquant_shaders::syntax::Binding;
 use lutquant_shaders::uniform::{Layout, Uniform};
 use lutquant_shaders::{Compiler, Shader, Source};
 
-use super::lock;
 use super::scope::device_error;
-use super::threads::{BoxFuture, in_background};
+use super::{Task, lock};
 use crate::error::{Result, ensure_at_most};
 use crate::{Context, Error};
 
@@ -35,7 +34,7 @@ impl Program {
 /// Every pipeline that was asked for, compiled or on its way, so that each is built once.
 #[derive(Default)]
 pub(crate) struct Pipelines {
-    built: Mutex<HashMap<Shader, Shared<BoxFuture<'static, Result<Pipeline>>>>>,
+    built: Mutex<HashMap<Shader, Shared<Task<Pipeline>>>>,
     layouts: Mutex<HashMap<Vec<Binding>, wgpu::BindGroupLayout>>,
     cache: Mutex<Option<wgpu::PipelineCache>>,
     /// Texts to replace in every shader, in turn, which is how tests stand in for a faulty driver.
@@ -89,9 +88,9 @@ impl Context {
         })
     }
 
-    fn compile(&self, shader: &Shader) -> BoxFuture<'static, Result<Pipeline>> {
-        let (context, shader) = (self.clone(), shader.clone());
-        in_background(move || {
+    fn compile(&self, shader: &Shader) -> Task<Pipeline> {
+        let shader = shader.clone();
+        self.in_background(move |context| {
             let action = format!("compiling {}", shader.label);
             let compiler = if cfg!(target_family = "wasm") { Compiler::Browser } else { Compiler::Naga };
             let started = shader.compose(compiler).map_err(|fault| device_error(&action, &fault)).and_then(|source| {

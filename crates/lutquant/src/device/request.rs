@@ -1,7 +1,7 @@
 use wgpu::Features;
 
 use crate::error::Result;
-use crate::{Capabilities, Context, Error, device_descriptor};
+use crate::{Capabilities, Context, Error, extend_device_descriptor};
 
 /// Finds a device, for programs that have none of their own. It honours wgpu's environment variables, such as
 /// `WGPU_BACKEND` and `WGPU_POWER_PREF`.
@@ -21,7 +21,7 @@ impl Context {
 }
 
 impl DeviceRequest {
-    /// A request for what [`device_descriptor`] suggests.
+    /// A request for what [`device_descriptor`](crate::device_descriptor) suggests.
     pub fn new() -> Self {
         Self::default()
     }
@@ -58,18 +58,17 @@ impl DeviceRequest {
 
     /// Opens a device on `adapter`.
     pub async fn open_on(self, instance: &wgpu::Instance, adapter: &wgpu::Adapter) -> Result<Context> {
-        let capabilities = Capabilities::of(instance, adapter);
-        let mut descriptor = device_descriptor(adapter);
-        if self.webgpu_limits {
-            descriptor.required_limits = wgpu::Limits::default().or_worse_values_from(&adapter.limits());
-            descriptor.required_features = Features::empty();
-        } else if self.experimental.is_enabled() && capabilities.mma_dim.is_some() {
-            descriptor.required_features |= adapter.features() & Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        let mut descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features() & self.features,
+            required_limits: wgpu::Limits::default().or_worse_values_from(&adapter.limits()),
+            experimental_features: self.experimental,
+            ..Default::default()
+        };
+        if !self.webgpu_limits {
+            extend_device_descriptor(adapter, &mut descriptor);
         }
-        descriptor.required_features |= adapter.features() & self.features;
-        descriptor.experimental_features = self.experimental;
         let (device, queue) = adapter.request_device(&descriptor).await.map_err(no_device)?;
-        Ok(Context::new(&device, &queue, capabilities))
+        Ok(Context::new(&device, &queue, Capabilities::of(instance, adapter)))
     }
 }
 

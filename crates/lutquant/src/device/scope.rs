@@ -23,7 +23,7 @@ impl Context {
         let (value, errors) = catch_errors(self.device(), action, work);
         match errors.now_or_never() {
             _ if self.0.loss.is_known() => Err(Error::DeviceLost),
-            Some(Err(_)) if self.is_lost_now() => Err(Error::DeviceLost),
+            Some(Err(_)) if self.0.loss.is_lost_now() => Err(Error::DeviceLost),
             verdict => verdict.unwrap_or(Ok(())).map(|()| value),
         }
     }
@@ -34,11 +34,11 @@ impl Context {
         work: Work,
     ) -> (T, impl Future<Output = Result<()>> + use<T, Work>) {
         let (value, errors) = catch_errors(self.device(), action, work);
-        let context = self.clone();
+        let loss = self.0.loss.clone();
         // A lost device reports nothing, or only the invalid objects that it then makes.
         let verdict = async move {
             let verdict = errors.await;
-            let is_lost = if verdict.is_ok() { context.is_lost_now() } else { context.is_lost().await };
+            let is_lost = if verdict.is_ok() { loss.is_lost_now() } else { loss.is_lost().await };
             if is_lost { Err(Error::DeviceLost) } else { verdict }
         };
         (value, verdict)

@@ -1,12 +1,13 @@
 //! Buffers, and the bytes that move in and out of them.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use futures_channel::oneshot;
 use wgpu::BufferUsages;
 
+use super::{Pace, STEP_BYTES};
 use crate::error::Result;
 use crate::{Context, Error};
+
+/// A buffer that the host maps, for one transfer.
+pub(crate) struct Staging(pub wgpu::Buffer);
 
 impl Context {
     /// Call this inside an error scope.
@@ -47,56 +48,46 @@ impl Context {
         self.device().create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
 
-    /// Submits a copy of `size` bytes of `source`, both in whole words. Its arrival also shows that everything
-    /// submitted before it is done, and that the device still lives.
-    pub(crate) async fn start_download(&self, source: &wgpu::Buffer, offset: u64, size: u64) -> Result<Download> {
-        let download = self.scoped("reading a buffer", || {
-            let staging = self.buffer("lutquant download", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+    /// A mapped buffer to copy from. Call this inside an error scope.
+    pub(crate) fn upload_staging(&self, size: u64) -> Staging {
+        Staging(self.device().create_buffer(&wgpu::BufferDescriptor {
+            label: Some("lutquant staging"),
+            size,
+            usage: BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            mapped_at_creation: true,
+        }))
+    }
+
+    /// Fills `bytes` with whole words of `source`, as they are after all that was submitted before the first `poll`.
+    pub(super) async fn download(&self, source: &wgpu::Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let size = bytes.len() as u64;
+        let started = self.scoped("reading a buffer", || {
+            let staging = self.buffer("lutquant staging", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
             let mut encoder = self.device().create_command_encoder(&Default::default());
             encoder.copy_buffer_to_buffer(source, offset, &staging, 0, size);
-            let submission = self.queue().submit([encoder.finish()]);
-            let (sender, mapped) = oneshot::channel();
-            staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
-            Download { device: self.device().clone(), staging, submission, mapped }
+            self.queue().submit([encoder.finish()]);
+            let mapped = self.completion(|signal| {
+                staging.map_async(wgpu::MapMode::Read, .., |result| _ = result.map(|()| signal.send()));
+            });
+            (Staging(staging), mapped)
         });
-        download.await
+        let (staging, mapped) = started.await?;
+        mapped.end().await?;
+        let mut pace = Pace::start();
+        for (start, step) in (0..).step_by(STEP_BYTES).zip(bytes.chunks_mut(STEP_BYTES)) {
+            let range = start..start + step.len() as u64;
+            step.copy_from_slice(&staging.0.get_mapped_range(range).map_err(|_| Error::DeviceLost)?);
+            pace.keep().await;
+        }
+        Ok(())
     }
+}
 
-    /// Frees what only finished submissions still hold. wgpu notices that they are finished when it is polled.
-    pub(crate) fn reclaim(&self) {
-        if !self.is_lost_now() {
-            _ = poll(self.device(), wgpu::PollType::Poll);
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // A browser would keep it until it collects garbage. Natively this would wait for any thread that polls.
+        if cfg!(target_family = "wasm") {
+            self.0.destroy();
         }
     }
-}
-
-#[derive(Debug)]
-pub(crate) struct Download {
-    device: wgpu::Device,
-    staging: wgpu::Buffer,
-    submission: Option<wgpu::SubmissionIndex>,
-    mapped: oneshot::Receiver<Result<(), wgpu::BufferAsyncError>>,
-}
-
-impl Download {
-    pub async fn finish<T>(self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        poll(&self.device, wgpu::PollType::Wait { submission_index: self.submission, timeout: None })?;
-        if !matches!(self.mapped.await, Ok(Ok(()))) {
-            return Err(Error::DeviceLost);
-        }
-        let value = read(&self.staging.get_mapped_range(..).map_err(|_| Error::DeviceLost)?);
-        // A browser would keep it until it collects garbage.
-        self.staging.destroy();
-        Ok(value)
-    }
-}
-
-fn poll(device: &wgpu::Device, poll_type: wgpu::PollType) -> Result<()> {
-    // A browser cannot wait, and need not: its event loop runs the callbacks.
-    if cfg!(target_family = "wasm") {
-        return Ok(());
-    }
-    // wgpu panics if it finds that the driver has lost the device.
-    let poll = AssertUnwindSafe(|| device.poll(poll_type));
-    catch_unwind(poll).ok().and_then(Result::ok).map(drop).ok_or(Error::DeviceLost)
 }

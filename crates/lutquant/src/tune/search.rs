@@ -184,10 +184,9 @@ impl<W: Workload> Search<W> {
             drop(pass);
             let (commands, started) = (encoder.finish(), Instant::now());
             self.context.queue().submit([commands]);
-            started
+            (started, self.context.submitted_work())
         });
-        let started = started.await?;
-        self.context.read::<u32>(self.workload.output().slice(..4)).await?;
-        Ok(started.elapsed())
+        let (started, work) = started.await?;
+        Ok(work.end().await? - started)
     }
 }

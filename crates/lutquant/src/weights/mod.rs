@@ -4,6 +4,7 @@ mod descriptor;
 #[cfg(feature = "files")]
 mod from_files;
 mod matrix;
+mod piece;
 mod row_format;
 mod scale_and_bias;
 mod segments;
@@ -35,7 +36,7 @@ struct Uploaded {
 }
 
 /// As much of a tensor as one binding holds.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub plan: SegmentPlan,
     pub buffer: wgpu::Buffer,

@@ -1,6 +1,7 @@
 use lutquant_block::layout::TILE_ROWS;
 
-use super::{Segment, Weights};
+use super::{Descriptor, Segment, Weights};
+use crate::Context;
 use crate::error::{Result, ensure_equal};
 
 impl Weights {
@@ -14,13 +15,20 @@ impl Weights {
         if bias.is_none() && !descriptor.has_scales() {
             return Ok(vec![self.table().clone(); self.segments().len()]);
         }
-        let of_row = |row: usize| [descriptor.scale_of(row), bias.map_or(0.0, |bias| bias[row % bias.len()])];
-        let fill = |segment: &Segment| {
-            let tiles = (0..segment.plan.tiles()).map(|tile| segment.plan.rows_of_tile(tile, descriptor.rows()));
-            let padded = tiles.flat_map(|rows| rows.map(of_row).chain(std::iter::repeat([0.0; 2])).take(TILE_ROWS));
-            self.context()
-                .filled_buffer("lutquant scales and biases", bytemuck::cast_slice(&padded.collect::<Vec<_>>()))
+        let (weights, bias) = (self.clone(), bias.map(<[f32]>::to_vec));
+        let fill = move |context: &Context| {
+            let of_segment = |segment: &Segment| {
+                let pairs = pairs_of(segment, weights.descriptor(), bias.as_deref());
+                context.filled_buffer("lutquant scales and biases", bytemuck::cast_slice(&pairs))
+            };
+            weights.segments().iter().map(of_segment).collect()
         };
-        self.context().scoped("uploading scales and biases", || self.segments().iter().map(fill).collect()).await
+        self.context().scoped_in_background("uploading scales and biases", fill).await
     }
+}
+
+fn pairs_of(segment: &Segment, descriptor: &Descriptor, bias: Option<&[f32]>) -> Vec<[f32; 2]> {
+    let of_row = |row: usize| [descriptor.scale_of(row), bias.map_or(0.0, |bias| bias[row % bias.len()])];
+    let tiles = (0..segment.plan.tiles()).map(|tile| segment.plan.rows_of_tile(tile, descriptor.rows()));
+    tiles.flat_map(|rows| rows.map(of_row).chain(std::iter::repeat([0.0; 2])).take(TILE_ROWS)).collect()
 }

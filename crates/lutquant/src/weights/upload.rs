@@ -1,14 +1,15 @@
+use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 
-use lutquant_block::layout::TILE_ROWS;
-
+use super::piece::{Piece, Repacked};
 use super::{AsMatrix, Descriptor, Segment, SegmentPlan, Uploaded, Weights};
-use crate::device::{Download, for_each_in_parallel, lock};
+use crate::device::{Completion, Pace, STEP_BYTES, Task, lock};
 use crate::error::{Result, ensure_at_most, ensure_equal};
 use crate::{Context, Error, Format};
 
-/// The bytes that are repacked and submitted at a time. Two such pieces may be on their way.
-const PIECE_BYTES: usize = 4 << 20;
+/// The pieces that are being repacked while the next one fills.
+const MOST_REPACKING: usize = 2;
 
 impl Context {
     /// Repacks a [`Matrix`](crate::Matrix) or a file's tensor and uploads it. Host memory stays within a few pieces
@@ -17,9 +18,10 @@ impl Context {
         let matrix = weights.as_matrix()?;
         let descriptor = matrix.descriptor();
         let mut upload = self.begin_upload(descriptor).await?;
-        let piece_rows = (PIECE_BYTES / descriptor.row_bytes().max(1)).max(1).next_multiple_of(TILE_ROWS);
-        for start in (0..descriptor.total_rows()).step_by(piece_rows) {
-            upload.write(&matrix.blocks(start..descriptor.total_rows().min(start + piece_rows))?).await?;
+        // A file may have to read or convert the rows, so they are taken a few at a time.
+        let step = STEP_BYTES.div_ceil(descriptor.row_bytes().max(1));
+        for start in (0..descriptor.total_rows()).step_by(step) {
+            upload.write(&matrix.blocks(start..descriptor.total_rows().min(start + step))?).await?;
         }
         upload.finish().await
     }
@@ -28,19 +30,25 @@ impl Context {
     pub async fn begin_upload(&self, descriptor: &Descriptor) -> Result<Upload> {
         let plans = SegmentPlan::split(descriptor, &self.traits())?;
         let table = self.table(descriptor.format()).await?;
-        let mut segments = Vec::new();
-        self.reclaim();
-        for plan in plans {
-            let buffer = self.scoped("allocating weights", || self.storage_buffer("lutquant weights", plan.bytes()));
-            segments.push(Segment { plan, buffer: buffer.await? });
-        }
+        let allocate = |context: Context| async move {
+            context.reclaim();
+            let mut segments = Vec::new();
+            for plan in plans {
+                let allocate = || context.storage_buffer("lutquant weights", plan.bytes());
+                segments.push(Segment { plan, buffer: context.scoped("allocating weights", allocate).await? });
+            }
+            Ok(segments)
+        };
+        let segments = self.in_background(allocate).await?;
         Ok(Upload {
             weights: Uploaded { context: self.clone(), descriptor: descriptor.clone(), table, segments },
             received: 0,
             next: (0, 0),
-            unfinished_tile: Vec::new(),
-            repacked: Vec::new(),
-            in_flight: None,
+            filling: None,
+            repacking: VecDeque::new(),
+            submitted: None,
+            spare: Vec::new(),
+            pace: Pace::start(),
             is_spoiled: false,
         })
     }
@@ -51,23 +59,24 @@ impl Context {
         }
         let words = format.spec().decoder.table.map_or(vec![0; 4], |table| (table.words)());
         ensure_at_most("the format's table, in bytes,", 4 * words.len(), self.traits().binding_bytes)?;
-        let fill = || self.filled_buffer("lutquant table", bytemuck::cast_slice(&words));
-        let table = self.scoped("uploading a table", fill).await?;
+        let fill = move |context: &Context| context.filled_buffer("lutquant table", bytemuck::cast_slice(&words));
+        let table = self.scoped_in_background("uploading a table", fill).await?;
         Ok(lock(&self.0.tables).entry(format).or_insert(table).clone())
     }
 }
 
 /// A tensor on its way to the GPU. Dropping it frees what it has allocated.
-#[derive(Debug)]
 #[must_use]
 pub struct Upload {
     weights: Uploaded,
     received: u64,
-    /// The segment, and the tile in it, that the next bytes belong to.
+    /// The segment, and the tile in it, where the next piece starts.
     next: (usize, u32),
-    unfinished_tile: Vec<u8>,
-    repacked: Vec<[u32; TILE_ROWS]>,
-    in_flight: Option<Download>,
+    filling: Option<Piece>,
+    repacking: VecDeque<Task<Repacked>>,
+    submitted: Option<Completion>,
+    spare: Vec<u8>,
+    pace: Pace,
     /// Set while a write is under way, so that one that fails or is cancelled leaves no hole unnoticed.
     is_spoiled: bool,
 }
@@ -80,17 +89,15 @@ impl Upload {
         ensure_at_most("the size of the weights, in bytes,", received, self.weights.descriptor.size_in_bytes())?;
         self.is_spoiled = true;
         while !bytes.is_empty() {
-            let missing = self.file_bytes_of(self.next.1) - self.unfinished_tile.len();
-            if self.unfinished_tile.is_empty() && bytes.len() >= missing {
-                bytes = &bytes[self.write_tiles(bytes).await?..];
-                continue;
-            }
-            let (taken, rest) = bytes.split_at(missing.min(bytes.len()));
-            self.unfinished_tile.extend_from_slice(taken);
+            let mut piece = self.filling.take().unwrap_or_else(|| self.next_piece());
+            let (step, rest) = bytes.split_at(piece.missing_bytes().min(STEP_BYTES).min(bytes.len()));
+            piece.bytes.extend_from_slice(step);
             bytes = rest;
-            if taken.len() == missing {
-                let tile = std::mem::take(&mut self.unfinished_tile);
-                self.write_tiles(&tile).await?;
+            if piece.missing_bytes() > 0 {
+                self.filling = Some(piece);
+                self.pace.keep().await;
+            } else {
+                self.send(piece).await?;
             }
         }
         (self.received, self.is_spoiled) = (received, false);
@@ -101,8 +108,12 @@ impl Upload {
     pub async fn finish(mut self) -> Result<Weights> {
         self.ensure_unspoiled()?;
         ensure_equal("the size of the weights, in bytes,", self.received, self.weights.descriptor.size_in_bytes())?;
-        if let Some(last) = self.in_flight.take() {
-            last.finish(|_| ()).await?;
+        if let Some(last) = self.submitted.take() {
+            last.end().await?;
+        }
+        // A lost device ends its work too.
+        if self.weights.context.0.loss.is_lost().await {
+            return Err(Error::DeviceLost);
         }
         Ok(Weights(Arc::new(self.weights)))
     }
@@ -112,57 +123,38 @@ impl Upload {
         if self.is_spoiled { Err(Error::Unsupported { reason: reason.into() }) } else { Ok(()) }
     }
 
-    /// The bytes in the file of one tile of the current segment.
-    fn file_bytes_of(&self, tile: u32) -> usize {
-        let descriptor = &self.weights.descriptor;
-        self.weights.segments[self.next.0].plan.rows_of_tile(tile, descriptor.rows()).len() * descriptor.row_bytes()
+    fn next_piece(&mut self) -> Piece {
+        let (index, first_tile) = self.next;
+        let segment = &self.weights.segments[index];
+        let piece = Piece::new(&self.weights.descriptor, segment, first_tile, std::mem::take(&mut self.spare));
+        self.next = if piece.tiles.end == segment.plan.tiles() { (index + 1, 0) } else { (index, piece.tiles.end) };
+        piece
     }
 
-    /// Uploads a piece of whole tiles, at least one, from the start of `bytes`. Returns how many bytes they were.
-    async fn write_tiles(&mut self, bytes: &[u8]) -> Result<usize> {
-        let (segment, first_tile) = self.next;
-        let plan = self.weights.segments[segment].plan;
-        let (mut tiles, mut taken) = (Vec::new(), 0);
-        for tile in (first_tile..plan.tiles()).take((2 * PIECE_BYTES).div_ceil(plan.tile_bytes as usize)) {
-            let Some(tile) = bytes.get(taken..taken + self.file_bytes_of(tile)).filter(|_| taken < PIECE_BYTES) else {
-                break;
-            };
-            taken += tile.len();
-            tiles.push(tile);
-        }
-        let end = first_tile + tiles.len() as u32;
-        let exponents = self.repack(tiles, plan.tile_bytes as usize);
-
-        let (context, buffer) = (&self.weights.context, &self.weights.segments[segment].buffer);
-        let written = context.scoped("uploading weights", || {
-            let first_tile = u64::from(first_tile);
-            context.queue().write_buffer(buffer, first_tile * plan.tile_bytes, bytemuck::cast_slice(&self.repacked));
-            let offset = plan.exponents_offset() + first_tile * TILE_ROWS as u64;
-            context.queue().write_buffer(buffer, offset, exponents.as_flattened());
-        });
-        written.await?;
-        // Staging memory is freed only once its piece has arrived.
-        if let Some(previous) = self.in_flight.replace(context.start_download(buffer, 0, 4).await?) {
-            previous.finish(|_| ()).await?;
-        }
-        self.next = if end == plan.tiles() { (segment + 1, 0) } else { (segment, end) };
-        Ok(taken)
-    }
-
-    /// Fills `self.repacked`, and returns each row's exponent.
-    fn repack(&mut self, tiles: Vec<&[u8]>, tile_bytes: usize) -> Vec<[u8; TILE_ROWS]> {
-        let descriptor = &self.weights.descriptor;
-        let (repack_row, row_bytes) = (descriptor.format().spec().repack_row, descriptor.row_bytes());
-        let row_words = tile_bytes / (4 * TILE_ROWS);
-        let mut exponents = vec![[0; TILE_ROWS]; tiles.len()];
-        self.repacked.resize(tiles.len() * row_words, [0; TILE_ROWS]);
-        let jobs = tiles.into_iter().zip(self.repacked.chunks_mut(row_words)).zip(&mut exponents).collect();
-        for_each_in_parallel(jobs, |((bytes, tile), exponents)| {
-            tile.fill([0; TILE_ROWS]);
-            for (row, bytes) in bytes.chunks(row_bytes).enumerate() {
-                exponents[row] = repack_row(bytes, row, tile);
+    /// Starts to repack `piece`, and submits earlier ones. After the last piece, it submits all.
+    async fn send(&mut self, piece: Piece) -> Result<()> {
+        let context = &self.weights.context;
+        self.repacking.push_back(context.scoped_in_background("uploading weights", |context| piece.repack(context)));
+        let kept = if self.next.0 == self.weights.segments.len() { 0 } else { MOST_REPACKING };
+        while self.repacking.len() > kept {
+            let Repacked { copy, staging, allocation } = self.repacking.pop_front().expect("it is not empty").await?;
+            context.scoped("uploading weights", || context.queue().submit([copy])).await?;
+            drop(staging);
+            self.spare = allocation;
+            // Staging memory is freed only once its piece has arrived.
+            if let Some(previous) = self.submitted.replace(context.submitted_work()) {
+                previous.end().await?;
             }
-        });
-        exponents
+        }
+        // Nothing above need have waited, and the next piece should get a whole slice.
+        self.pace.pause().await;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Upload {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Upload");
+        fields.field("descriptor", &self.weights.descriptor).field("received", &self.received).finish_non_exhaustive()
     }
 }

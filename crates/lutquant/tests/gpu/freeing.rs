@@ -2,11 +2,12 @@
 // wgpu has no allocator of its own to ask on Metal.
 #![cfg(not(target_vendor = "apple"))]
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lutquant::{Call, Context, Weights};
+use lutquant::{Call, Context, Format, Matrix, Weights};
 
-use crate::common::{Device, Wait, upload_ones};
+use crate::common::process::{assert_comes_true, bytes_labelled};
+use crate::common::{Device, Frames, Wait, assert_near, assert_works, constant_rows, upload_ones};
 
 /// 2.25 MiB of IQ4_NL.
 const SHAPE: [usize; 2] = [4096, 1024];
@@ -47,6 +48,26 @@ fn an_upload_takes_the_place_of_weights_that_were_dropped_while_in_use() {
     });
 }
 
+#[test]
+fn a_future_that_is_dropped_after_any_poll_leaves_nothing() {
+    let gpu = Device::WebGpu.open();
+    // Four pieces, so that some are being repacked while others are on their way.
+    let (shape, x) = ([12_288, 2048], vec![1.0; 2048]);
+    let blocks = constant_rows([1.0], shape[0] * shape[1]);
+    let matrix = Matrix::new(Format::Iq4Nl, &shape, &blocks).unwrap();
+    for polls in 1.. {
+        let mut future = Frames::new(async { gpu.multiply(&gpu.upload(&matrix).await?, &x).await });
+        let result = (0..polls).find_map(|_| future.poll_when_woken());
+        drop(future);
+        assert_comes_true(|| bytes_of_weights(&gpu) + bytes_labelled(&gpu, "lutquant staging") == 0);
+        assert_works(&gpu);
+        if let Some(y) = result {
+            assert_near(&y.unwrap(), &[2048.0; 12_288]);
+            return assert!(polls > 4, "it took only {polls} polls");
+        }
+    }
+}
+
 fn after_a_submission() -> (Context, Weights, Call) {
     let gpu = Device::WebGpu.open();
     let weights = upload_ones(&gpu, &SHAPE);
@@ -58,19 +79,5 @@ fn after_a_submission() -> (Context, Weights, Call) {
 }
 
 fn bytes_of_weights(gpu: &Context) -> u64 {
-    let allocations = gpu.device().generate_allocator_report().expect("the back end reports allocations").allocations;
-    allocations
-        .iter()
-        .filter(|allocation| allocation.name == "lutquant weights")
-        .map(|allocation| allocation.size)
-        .sum()
-}
-
-#[track_caller]
-fn assert_comes_true(mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120), "the memory is still held");
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    bytes_labelled(gpu, "lutquant weights")
 }

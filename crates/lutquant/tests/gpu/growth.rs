@@ -1,12 +1,12 @@
 //! Large tensors, and what must not grow with them: pipelines, scratch memory and host memory.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lutquant::synthetic::Random;
 use lutquant::{Descriptor, FloatType, Format, Matrix, reference, wgpu};
 
+use crate::common::process::alone;
 use crate::common::{Device, Wait, adapter, assert_near, constant_rows, upload_ones};
 use crate::harness::guarded::Columns;
 use crate::harness::matmul::{Expected, OperandType, PRECISIONS};
@@ -100,9 +100,9 @@ fn experts_beyond_four_gibibytes() {
 
 #[test]
 fn an_upload_needs_no_more_host_memory_for_ten_times_the_tensor() {
-    alone("growth::an_upload_needs_no_more_host_memory_for_ten_times_the_tensor", || {
+    alone(module_path!(), "an_upload_needs_no_more_host_memory_for_ten_times_the_tensor", || {
         let gpu = Device::WebGpu.open();
-        let [small, large] = [2048, 20_480].map(|m| {
+        let [small, large] = [4096, 40_960].map(|m| {
             let bytes = constant_rows([1.0], m / 2 * 8192);
             let half = Matrix::new(Format::Iq4Nl, &[m / 2, 8192], &bytes).unwrap();
             let before = LIVE.load(Relaxed);
@@ -118,7 +118,7 @@ fn an_upload_needs_no_more_host_memory_for_ten_times_the_tensor() {
 #[test]
 #[ignore = "needs a Vulkan or DX12 GPU: lavapipe never reports a lack of memory"]
 fn running_out_of_memory_is_an_error() {
-    alone("growth::running_out_of_memory_is_an_error", || {
+    alone(module_path!(), "running_out_of_memory_is_an_error", || {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
         descriptor.flags = wgpu::InstanceFlags::empty();
         // In per cent, which leaves the rest of the GPU's memory to other tests.
@@ -136,18 +136,6 @@ fn running_out_of_memory_is_an_error() {
             crate::common::assert_works(&gpu);
         }
     });
-}
-
-/// Runs the test `name` again in a process of its own, where it calls `body`.
-fn alone(name: &str, body: impl FnOnce()) {
-    const MARK: &str = "LUTQUANT_TEST_IS_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let output = command.args(["--include-ignored", "--exact", name]).env(MARK, "1").output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{}: {text}", output.status);
 }
 
 struct Counting;

@@ -15,7 +15,9 @@ mod e2m1;
 mod edges;
 mod families;
 mod freeing;
+mod futures;
 mod growth;
+mod guest;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod known_faults;

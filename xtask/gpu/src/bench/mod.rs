@@ -5,11 +5,13 @@ pub mod clocks;
 mod e2m1;
 mod experts;
 mod floor;
+mod frame_loop;
 pub mod matmul;
 pub mod model;
 mod model_file;
 mod model_peer;
 mod plain;
+mod read;
 pub mod results;
 pub mod rows;
 mod scan;
@@ -107,6 +109,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::E2m1 => e2m1::run(&mut bench)?,
             Op::Tg128 | Op::Pp512 => model::run(&mut bench, op)?,
             Op::Upload => upload::run(&mut bench)?,
+            Op::Read => read::run(&mut bench)?,
+            Op::FrameLoop => frame_loop::run(&mut bench)?,
         }
     }
     bench.results.print_means();

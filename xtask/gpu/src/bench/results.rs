@@ -61,6 +61,8 @@ pub enum Op {
     Tg128,
     Pp512,
     Upload,
+    Read,
+    FrameLoop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]

@@ -146,7 +146,7 @@ impl Problem for MatmulProblem {
         let ([m, k], n) = (SAMPLE_SHAPE, self.n.min(SAMPLE_COLUMNS[1]) as usize);
         let (format, matrices) = (self.row.format, self.matrices as usize);
         let (blocks, x) = (sample_rows(format, matrices * m, k), check::activations(n, k, 2));
-        let scales: &[f32] = if self.has_experts { &[0.5, -1.0, 2.0] } else { &[] };
+        let scales: &'static [f32] = if self.has_experts { &[0.5, -1.0, 2.0] } else { &[] };
         let matrix = Matrix::new(format, &[matrices, m, k], &blocks)?.with_scales(scales)?;
         // Experts' ids repeat, and some are out of range.
         let (slots, cycle): (usize, &[i32]) = if self.has_experts { (4, &[2, 0, -1, 2, 1]) } else { (1, &[0]) };
@@ -163,15 +163,19 @@ impl Problem for MatmulProblem {
         context.submit(&call).await?;
 
         let y: Vec<f32> = context.read(&y).await?;
-        let columns_of = |id: i32| {
-            let slots_of_id = y.chunks(m).enumerate().filter(|&(slot, _)| ids[slot] == id);
-            slots_of_id.map(|(slot, y)| Column { x: &x[slot / slots * k..][..k], y }).collect::<Vec<_>>()
+        let compare = move || {
+            let matrix = Matrix::new(format, &[matrices, m, k], &blocks)?.with_scales(scales)?;
+            let columns_of = |id: i32| {
+                let slots_of_id = y.chunks(m).enumerate().filter(|&(slot, _)| ids[slot] == id);
+                slots_of_id.map(|(slot, y)| Column { x: &x[slot / slots * k..][..k], y }).collect::<Vec<_>>()
+            };
+            let mut comparison = Comparison::default();
+            for id in 0..matrices {
+                comparison.add(kernel, &matrix, id * m..(id + 1) * m, id * m, &columns_of(id as i32))?;
+            }
+            Ok(comparison.verdict().is_ok() && columns_of(-1).iter().flat_map(|column| column.y).all(|&y| y == 0.0))
         };
-        let mut comparison = Comparison::default();
-        for id in 0..matrices {
-            comparison.add(kernel, &matrix, id * m..(id + 1) * m, id * m, &columns_of(id as i32))?;
-        }
-        Ok(comparison.verdict().is_ok() && columns_of(-1).iter().flat_map(|column| column.y).all(|&y| y == 0.0))
+        context.in_background(|_| std::future::ready(compare())).await
     }
 
     /// Each format gets a problem of few columns and one of many, with random options.

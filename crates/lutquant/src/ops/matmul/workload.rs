@@ -53,11 +53,14 @@ impl MatmulWorkload {
         // The device refuses sizes that are out of all proportion, before the host allocates as much.
         let y = context.create_zeroed_buffer(outputs.saturating_mul(4 * shape.rows() as u64)).await?;
         drop(context.create_zeroed_buffer(inputs.saturating_mul(4 * shape.row_length() as u64)).await?);
-        let mut random = Random(1);
-        // No kernel rounds these, so a right one agrees with the baseline even where one sum decides the error.
-        let x = check::activations(inputs as usize, shape.row_length(), 1);
-        let x: Vec<f32> = x.chunks(shape.row_length()).flat_map(check::rounded_to_int8).collect();
-        let x = context.create_buffer(&x).await?;
+        let length = shape.row_length();
+        let x = context.scoped_in_background("tuning", move |context| {
+            // No kernel rounds these, so a right one agrees with the baseline even where one sum decides the error.
+            let x = check::activations(inputs as usize, length, 1);
+            let x: Vec<f32> = x.chunks(length).flat_map(check::rounded_to_int8).collect();
+            context.filled_buffer("lutquant values", bytemuck::cast_slice(&x))
+        });
+        let (x, mut random) = (x.await?, Random(1));
         let ids: Vec<u32> = (0..outputs).map(|_| random.below(shape.matrices()) as u32).collect();
         Ok(Self { x, ids: context.create_buffer(&ids).await?, y, subject })
     }

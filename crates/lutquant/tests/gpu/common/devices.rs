@@ -74,7 +74,7 @@ pub fn sample<T: Clone>(always: &[T], further: &[T]) -> Vec<T> {
     [always, if is_thorough() { further } else { &[] }].concat()
 }
 
-fn experimental() -> wgpu::ExperimentalFeatures {
+pub fn experimental() -> wgpu::ExperimentalFeatures {
     // SAFETY: the token admits that wgpu's cooperative matrices may have faults, which these tests are there to find.
     unsafe { wgpu::ExperimentalFeatures::enabled() }
 }

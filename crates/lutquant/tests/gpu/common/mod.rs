@@ -1,9 +1,12 @@
 //! What only the native tests need beside the harness: their devices, blocking, and weights that are all ones.
 
 mod devices;
+mod frames;
 mod ones;
+pub mod process;
 
-pub use devices::{Device, adapter, open_with, sample};
+pub use devices::{Device, adapter, experimental, open_with, sample};
+pub use frames::Frames;
 pub use ones::{assert_close, assert_near, assert_works, constant_rows, upload_ones};
 
 use lutquant::{Context, wgpu};

@@ -1,0 +1,91 @@
+//! The tiles that are repacked and submitted together.
+
+use std::ops::Range;
+
+use lutquant_block::layout::TILE_ROWS;
+
+use super::{Descriptor, Segment};
+use crate::device::{Staging, for_each_in_parallel};
+use crate::{Context, Format};
+
+const PIECE_BYTES: usize = 4 << 20;
+/// What one thread repacks at a time, within its cache.
+const GROUP_BYTES: usize = 128 << 10;
+
+pub(super) struct Piece {
+    segment: Segment,
+    pub tiles: Range<u32>,
+    format: Format,
+    row_bytes: usize,
+    /// Where each tile lies in `bytes`.
+    sources: Vec<Range<usize>>,
+    /// As the file has them, as far as they have arrived.
+    pub bytes: Vec<u8>,
+}
+
+/// A piece in the GPU's layout.
+pub(super) struct Repacked {
+    /// From the staging buffer into the segment.
+    pub copy: wgpu::CommandBuffer,
+    pub staging: Staging,
+    /// For the next piece, because fresh pages are slow to touch.
+    pub allocation: Vec<u8>,
+}
+
+impl Piece {
+    /// At least one tile of `segment`, from `first_tile` on.
+    pub fn new(descriptor: &Descriptor, segment: &Segment, first_tile: u32, mut bytes: Vec<u8>) -> Self {
+        let (plan, row_bytes, mut sources, mut end) = (segment.plan, descriptor.row_bytes(), Vec::new(), 0);
+        for tile in (first_tile..plan.tiles()).take((PIECE_BYTES / plan.tile_bytes as usize).max(1)) {
+            let start = end;
+            end += plan.rows_of_tile(tile, descriptor.rows()).len() * row_bytes;
+            sources.push(start..end);
+        }
+        bytes.clear();
+        bytes.reserve_exact(end);
+        let tiles = first_tile..first_tile + sources.len() as u32;
+        Self { segment: segment.clone(), tiles, format: descriptor.format(), row_bytes, sources, bytes }
+    }
+
+    pub fn missing_bytes(&self) -> usize {
+        self.sources.last().map_or(0, |last| last.end) - self.bytes.len()
+    }
+
+    /// Call this inside an error scope. The staging buffer gets the tiles, and then their rows' exponents.
+    pub fn repack(self, context: &Context) -> Repacked {
+        let (Segment { plan, buffer }, first_tile) = (&self.segment, u64::from(self.tiles.start));
+        let [tiles_bytes, exponents_bytes] = [plan.tile_bytes, TILE_ROWS as u64].map(|each| each * self.sources.len() as u64);
+        let staging = context.upload_staging(tiles_bytes + exponents_bytes);
+        let write = |offset: u64, bytes: &[u8]| {
+            // A buffer that could not be made has no range, and the error scope says why.
+            if let Ok(mut range) = staging.0.get_mapped_range_mut(offset..offset + bytes.len() as u64) {
+                range.copy_from_slice(bytes);
+            }
+        };
+        let group = GROUP_BYTES.div_ceil(plan.tile_bytes as usize);
+        for_each_in_parallel((0..).step_by(group).zip(self.sources.chunks(group)).collect(), |(tile, sources)| {
+            let (words, exponents) = self.repack_tiles(sources);
+            write(tile * plan.tile_bytes, bytemuck::cast_slice(&words));
+            write(tiles_bytes + tile * TILE_ROWS as u64, exponents.as_flattened());
+        });
+        staging.0.unmap();
+
+        let mut encoder = context.device().create_command_encoder(&Default::default());
+        encoder.copy_buffer_to_buffer(&staging.0, 0, buffer, first_tile * plan.tile_bytes, tiles_bytes);
+        let exponents_offset = plan.exponents_offset() + first_tile * TILE_ROWS as u64;
+        encoder.copy_buffer_to_buffer(&staging.0, tiles_bytes, buffer, exponents_offset, exponents_bytes);
+        Repacked { copy: encoder.finish(), staging, allocation: self.bytes }
+    }
+
+    fn repack_tiles(&self, sources: &[Range<usize>]) -> (Vec<[u32; TILE_ROWS]>, Vec<[u8; TILE_ROWS]>) {
+        let (repack_row, row_words) = (self.format.spec().repack_row, self.segment.plan.tile_bytes as usize / (4 * TILE_ROWS));
+        let mut words = vec![[0; TILE_ROWS]; sources.len() * row_words];
+        let mut exponents = vec![[0; TILE_ROWS]; sources.len()];
+        for ((source, tile), exponents) in sources.iter().zip(words.chunks_mut(row_words)).zip(&mut exponents) {
+            for (row, bytes) in self.bytes[source.clone()].chunks(self.row_bytes).enumerate() {
+                exponents[row] = repack_row(bytes, row, tile);
+            }
+        }
+        (words, exponents)
+    }
+}
