@@ -3,18 +3,20 @@
 use crate::TensorInfo;
 use crate::catalog::Catalog;
 
-/// Factors on a layer's input. They count beside unquantized weights too.
-const INPUT_FACTORS: [&str; 2] = ["pre_quant_scale", "input_quantizer._pre_quant_scale"];
+/// Tensors beside `LAYER.weight` that change its meaning whatever its type, by what follows `LAYER.`, and the scheme
+/// that each betrays. bitsandbytes may store its codes as floats.
+const BESIDE_ANY_TYPE: [(&str, &str); 3] = [
+    ("pre_quant_scale", "AWQ's scaling of the input"),
+    ("input_quantizer._pre_quant_scale", "AWQ's scaling of the input"),
+    ("weight.absmax", "bitsandbytes' 4-bit packing"),
+];
 
-/// Tensors beside `LAYER.weight` that change its meaning, by what follows `LAYER.`, and the scheme that each betrays.
-const FOREIGN: [(&str, &str); 13] = [
-    (INPUT_FACTORS[0], "AWQ's scaling of the input"),
-    (INPUT_FACTORS[1], "AWQ's scaling of the input"),
+/// The same for those that count only beside quantized weights.
+const BESIDE_QUANTIZED: [(&str, &str); 10] = [
     ("weight_zero_point", "zero points"),
     ("weight_g_idx", "reordered groups"),
     ("weight_scale_inv", "block-scaled FP8"),
     ("scale_weight", "ComfyUI's scaled FP8"),
-    ("weight.absmax", "bitsandbytes' 4-bit packing"),
     ("SCB", "bitsandbytes' 8-bit scaling"),
     ("scales", "MLX packing"),
     ("biases", "MLX packing"),
@@ -34,20 +36,23 @@ const QUANTIZATION_WORDS: [&str; 14] = [
     "hadamard",
 ];
 
-/// Why the weight `name` cannot be used, if a factor on its input lies beside it.
-pub(crate) fn input_factor(catalog: &Catalog, name: &str) -> Option<String> {
-    foreign(catalog, name, |part| INPUT_FACTORS.contains(&part))
+/// Why the weight `name` cannot be used even if it is stored as floats.
+pub(crate) fn beside_any_type(catalog: &Catalog, name: &str) -> Option<String> {
+    match name.strip_suffix("weight") {
+        Some(layer) => foreign(catalog, layer, &BESIDE_ANY_TYPE),
+        // Fused experts have no layer of their own.
+        None => foreign(catalog, &format!("{name}_"), &BESIDE_ANY_TYPE),
+    }
 }
 
 /// Why the quantized weight `name` cannot be used, if a tensor beside it betrays a scheme that is not read.
 pub(crate) fn known_scheme(catalog: &Catalog, name: &str) -> Option<String> {
-    foreign(catalog, name, |_| true)
+    beside_any_type(catalog, name).or_else(|| foreign(catalog, name.strip_suffix("weight")?, &BESIDE_QUANTIZED))
 }
 
-fn foreign(catalog: &Catalog, name: &str, counts: impl Fn(&str) -> bool) -> Option<String> {
-    let layer = name.strip_suffix("weight")?;
-    FOREIGN.iter().filter(|(part, _)| counts(part)).find_map(|(part, scheme)| {
-        let companion = catalog.get(&format!("{layer}{part}"))?.name();
+fn foreign(catalog: &Catalog, stem: &str, parts: &[(&str, &str)]) -> Option<String> {
+    parts.iter().find_map(|(part, scheme)| {
+        let companion = catalog.get(&format!("{stem}{part}"))?.name();
         Some(format!("'{companion}' shows that it uses {scheme}"))
     })
 }

@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use crate::error::malformed;
+use crate::safetensors::GroupScales;
 use crate::scale::ScaleSource;
 use crate::{ElementType, ErrorKind};
 
@@ -13,7 +14,7 @@ pub struct TensorInfo {
     /// The blocks; or, with `group_scales`, the codes alone.
     pub(crate) data: Span,
     /// Set for safetensors FP4, which keeps the scales of its blocks apart from their codes.
-    pub(crate) group_scales: Option<Span>,
+    pub(crate) group_scales: Option<GroupScales>,
     pub(crate) scale: Option<Box<ScaleSource>>,
     pub(crate) refusal: Option<Box<ErrorKind>>,
 }
@@ -37,7 +38,7 @@ impl TensorInfo {
 
     /// The size of all rows together. For a GGUF tensor whose size cannot be worked out, the room up to the next one.
     pub fn size_in_bytes(&self) -> u64 {
-        self.data.len() + self.group_scales.map_or(0, Span::len)
+        self.data.len() + self.group_scales.map_or(0, |scales| scales.count)
     }
 
     /// The number of weights in a row, which is the last axis.
@@ -126,6 +127,11 @@ impl Span {
 
     pub(crate) fn len(self) -> u64 {
         self.end - self.start
+    }
+
+    /// Its bytes in `file`. [`check_placement`] has seen to it that they are there; an empty span may lie anywhere.
+    pub(crate) fn of(self, file: &[u8]) -> &[u8] {
+        if self.len() == 0 { &[] } else { &file[self.start as usize..self.end as usize] }
     }
 }
 

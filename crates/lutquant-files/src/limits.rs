@@ -13,6 +13,7 @@ pub(crate) const TENSORS: Limit = Limit { what: "the number of tensors", most: 1
 pub(crate) const METADATA_ENTRIES: Limit = Limit { what: "the number of metadata entries", most: 1 << 20 };
 pub(crate) const NAME_BYTES: Limit = Limit { what: "a name's length in bytes", most: 4096 };
 pub(crate) const STRING_BYTES: Limit = Limit { what: "a string's length in bytes", most: 256 << 20 };
+pub(crate) const MARK_BYTES: Limit = Limit { what: "its size in bytes", most: 4096 };
 pub(crate) const ARRAY_LENGTH: Limit = Limit { what: "an array's length", most: 1 << 26 };
 pub(crate) const ARRAY_DEPTH: Limit = Limit { what: "the nesting of arrays", most: 8 };
 pub(crate) const RANK: Limit = Limit { what: "a tensor's number of axes", most: 16 };

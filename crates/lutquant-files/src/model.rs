@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::catalog::Catalog;
-use crate::safetensors::{self, convert, layout};
+use crate::safetensors::{self, Marks, convert};
 use crate::sniff::{FileKind, not_a_model, sniff};
 use crate::{Error, GgufHeader, Span, TensorInfo, Value, scale};
 
@@ -18,7 +18,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Maps a model into memory and reads its headers. Tensor data is not touched until it is used.
+    /// Maps a model into memory and reads its headers. Weights are not touched until they are used.
     ///
     /// `path` is a GGUF or safetensors file, any one shard, a safetensors index, or a folder that holds one model.
     /// Files are told apart by content. As with any mapped file, they must not be changed while the model is open.
@@ -34,7 +34,9 @@ impl Model {
             FileKind::Gguf => GgufHeader::join([GgufHeader::of_whole_file(file)?])?.catalog,
             FileKind::Safetensors => {
                 let (stored, metadata) = safetensors::header(file, 0)?;
-                layout::assemble(Catalog::new(stored, metadata)?)?
+                let mut marks = Marks::default();
+                marks.add(file, &stored, &metadata);
+                safetensors::assemble(Catalog::new(stored, metadata)?, &marks)?
             }
             FileKind::Json => return Err(not_a_model("it is JSON; an index must be opened by its path").into()),
         };
@@ -77,11 +79,7 @@ impl Model {
     }
 
     fn bytes(&self, span: Span) -> &[u8] {
-        // Opening checked each span against its file, except the empty ones, which may lie anywhere.
-        if span.len() == 0 {
-            return &[];
-        }
-        &(*self.files[span.file]).as_ref()[span.start as usize..span.end as usize]
+        span.of((*self.files[span.file]).as_ref())
     }
 }
 
@@ -122,9 +120,8 @@ impl<'a> Tensor<'a> {
         let Self { model, info, .. } = *self;
         let blocks = info.rows_of(info.data, &rows).and_then(|data| match info.group_scales {
             None => Ok(Cow::Borrowed(model.bytes(data))),
-            Some(scales) => {
-                let scales = model.bytes(info.rows_of(scales, &rows)?);
-                convert::blocks(info, rows.start, model.bytes(data), scales).map(Cow::Owned)
+            Some(groups) => {
+                convert::blocks(info, &groups, &rows, model.bytes(info.data), model.bytes(groups.span)).map(Cow::Owned)
             }
         });
         blocks.map_err(|kind| Error::from(kind).at(model.path.as_deref()))

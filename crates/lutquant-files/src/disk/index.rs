@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 use super::{map_shard, model};
 use crate::catalog::{Catalog, Metadata};
 use crate::error::malformed;
-use crate::safetensors::{self, json, layout};
+use crate::safetensors::{self, Marks, json};
 use crate::sniff::{FileKind, UTF8_BOM, not_a_model, sniff};
 use crate::{Error, ErrorKind, Model, TensorInfo, limits};
 
@@ -57,14 +57,16 @@ impl Index {
         limits::SHARDS.check(names.len() as u64)?;
 
         let (mut files, mut tensors, mut metadata) = (Vec::new(), Vec::new(), Metadata::new());
-        let mut paths = vec![path.to_owned()];
+        let (mut paths, mut marks) = (vec![path.to_owned()], Marks::default());
         for &name in &names {
             let shard_path = path.with_file_name(name);
             let file = map_shard(&shard_path, names.len())?;
-            let (stored, entries) = header(&file, files.len()).map_err(|kind| Error::from(kind).at(&*shard_path))?;
+            let (mut stored, entries) =
+                header(&file, files.len()).map_err(|kind| Error::from(kind).at(&*shard_path))?;
             // Where several shards hold a tensor, the index says which one counts.
-            let counts = |tensor: &TensorInfo| self.file_of.get(tensor.name()).is_none_or(|file| file == name);
-            tensors.extend(stored.into_iter().filter(counts));
+            stored.retain(|tensor| self.file_of.get(tensor.name()).is_none_or(|file| file == name));
+            marks.add(&file, &stored, &entries);
+            tensors.extend(stored);
             limits::TENSORS.check(tensors.len() as u64)?;
             for (key, value) in entries {
                 metadata.entry(key).or_insert(value);
@@ -76,7 +78,7 @@ impl Index {
         if let Some((tensor, file)) = self.file_of.iter().find(|(tensor, _)| stored.get(tensor).is_none()) {
             return Err(malformed!("weight_map puts '{tensor}' in '{file}', which does not hold it").into());
         }
-        Ok(model(layout::assemble(stored)?, files, paths))
+        Ok(model(safetensors::assemble(stored, &marks)?, files, paths))
     }
 }
 

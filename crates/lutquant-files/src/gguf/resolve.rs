@@ -32,7 +32,7 @@ fn objection(catalog: &Catalog, tensor: &TensorInfo, misfits: &[Misfit]) -> Opti
     let has_blocks = element_type.block().is_some_and(|(weights, _)| weights > 1);
     let is_quantized = has_blocks || (name.ends_with(".weight") && !element_type.is_plain_float());
     if !is_quantized {
-        return companions::input_factor(catalog, name);
+        return companions::beside_any_type(catalog, name);
     }
     if let Some(misfit) = misfits.iter().find(|misfit| misfit.element_type == element_type) {
         return Some(misfit.reason.clone());

@@ -1,5 +1,8 @@
 //! Turns safetensors FP4, whose codes and scales lie apart, into GGUF blocks.
 
+use std::ops::Range;
+
+use super::GroupScales;
 use crate::{ElementType, ErrorKind, TensorInfo};
 
 const E4M3_SIGN: u8 = 0x80;
@@ -7,25 +10,42 @@ const E4M3_NAN: u8 = 0x7F;
 /// The sign bits of 16 E2M1 codes.
 const CODE_SIGNS: u64 = 0x8888_8888_8888_8888;
 
-/// Converts whole rows of `tensor`, of which `first_row` is the first.
-pub(crate) fn blocks(tensor: &TensorInfo, first_row: u64, codes: &[u8], scales: &[u8]) -> Result<Vec<u8>, ErrorKind> {
+/// Converts `rows`, which must lie within `tensor`. `codes` and `scales` are all of its bytes.
+pub(crate) fn blocks(
+    tensor: &TensorInfo,
+    groups: &GroupScales,
+    rows: &Range<u64>,
+    codes: &[u8],
+    scales: &[u8],
+) -> Result<Vec<u8>, ErrorKind> {
+    let [codes, mut scales] = groups.gather(tensor, rows, codes, scales);
     if tensor.element_type == ElementType::MXFP4 {
-        return Ok(mxfp4(codes, scales));
+        return Ok(mxfp4(&codes, &scales));
     }
-    // ggml reads E4M3's two NaNs as numbers, which would hide the damage.
-    if let Some(position) = first_nan(scales) {
-        let groups = tensor.row_length() / 16;
-        let (row, group) = (first_row + position as u64 / groups, position as u64 % groups);
-        let reason = format!("the E4M3 scale of row {row}, group {group} is NaN");
-        return Err(ErrorKind::BadScale { tensor: tensor.name.clone(), reason });
+    // NaN is the largest magnitude, and a maximum vectorises where a search does not.
+    if scales.iter().map(|scale| scale & !E4M3_SIGN).fold(0, u8::max) == E4M3_NAN {
+        clear_nans(&codes, scales.to_mut()).map_err(|position| {
+            let per_row = tensor.row_length() / 16;
+            let (row, group) = (rows.start + position as u64 / per_row, position as u64 % per_row);
+            let reason = format!("the E4M3 scale of row {row}, group {group} is NaN, and its codes are not all zero");
+            ErrorKind::BadScale { tensor: tensor.name.clone(), reason }
+        })?;
     }
-    Ok(nvfp4(codes, scales))
+    Ok(nvfp4(&codes, &scales))
 }
 
-fn first_nan(scales: &[u8]) -> Option<usize> {
-    let magnitudes = || scales.iter().map(|scale| scale & !E4M3_SIGN);
-    // NaN is the largest magnitude, and a maximum vectorises where a search does not.
-    (magnitudes().fold(0, u8::max) == E4M3_NAN).then(|| magnitudes().position(|magnitude| magnitude == E4M3_NAN))?
+/// Zeroes the NaN scales of groups of zeros, which ModelOpt has written. Fails with the position of any other NaN,
+/// because ggml would read it as a number and hide the damage.
+fn clear_nans(codes: &[u8], scales: &mut [u8]) -> Result<(), usize> {
+    for (position, (codes, scale)) in codes.as_chunks::<8>().0.iter().zip(scales).enumerate() {
+        if *scale & !E4M3_SIGN == E4M3_NAN {
+            if u64::from_le_bytes(*codes) & !CODE_SIGNS != 0 {
+                return Err(position);
+            }
+            *scale = 0;
+        }
+    }
+    Ok(())
 }
 
 fn mxfp4(codes: &[u8], scales: &[u8]) -> Vec<u8> {

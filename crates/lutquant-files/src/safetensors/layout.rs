@@ -1,179 +1,129 @@
-//! Recognises the quantized weights that safetensors files spread over several tensors.
+//! The FP4 layouts that are read, and how the parts of a weight must agree in each.
 
-use std::collections::HashSet;
-
-use crate::ElementType::{self, F8_E4M3, F8_E8M0, MXFP4, NVFP4, U8};
+use super::gather::{Arrangement, GroupScales, TILE_ROWS};
+use crate::ElementType::{self, F8_E4M3, F8_E8M0, I8, MXFP4, NVFP4, U8};
 use crate::catalog::Catalog;
 use crate::scale::{Action, ScaleSource};
 use crate::{ErrorKind, TensorInfo};
 
-/// Tensors beside `LAYER.weight` that change its meaning, by what follows `LAYER.`, and the scheme that each betrays.
-const FOREIGN_PARTS: [(&str, &str); 7] = [
-    ("pre_quant_scale", "AWQ's scaling of the input"),
-    ("weight_zero_point", "zero points"),
-    ("weight_g_idx", "reordered groups"),
-    ("weight_scale_inv", "block-scaled FP8"),
-    ("weight.absmax", "bitsandbytes' 4-bit packing"),
-    ("SCB", "bitsandbytes' 8-bit scaling"),
-    ("scales", "MLX packing"),
-];
-
-/// Replaces the parts of each FP4 weight with one tensor, and marks the weights of other schemes as refused.
-pub(crate) fn assemble(stored: Catalog) -> Result<Catalog, ErrorKind> {
-    let mut tensors = Vec::with_capacity(stored.tensors.len());
-    let (mut absorbed, mut new_names) = (HashSet::new(), HashSet::new());
-    for tensor in &stored.tensors {
-        let Some((name, naming)) = naming(tensor, &stored) else {
-            tensors.push(tensor.clone());
-            continue;
-        };
-        let mut parts = Parts { stored: &stored, name, codes: tensor, used: Vec::new() };
-        let is_taken = name != tensor.name && (stored.get(name).is_some() || !new_names.insert(name));
-        if is_taken {
-            let mut refused = tensor.clone();
-            refused.refuse_layout(format!("it is part of '{name}', but another tensor has that name"));
-            tensors.push(refused);
-            continue;
-        }
-        tensors.push(match parts.join(naming) {
-            Ok(joined) => {
-                absorbed.extend(parts.used);
-                joined
-            }
-            Err(refusal) => TensorInfo { name: name.to_owned(), refusal: Some(refusal.into()), ..tensor.clone() },
-        });
-    }
-    tensors.retain(|tensor| !absorbed.contains(tensor.name()));
-    Catalog::new(tensors, stored.metadata)
+/// How one maker spreads an FP4 weight over several tensors. Parts are named by what follows their common stem.
+#[derive(PartialEq)]
+pub(super) struct Layout {
+    pub(super) name: &'static str,
+    format: ElementType,
+    code_type: ElementType,
+    /// Whether the codes have a last axis for the 16 bytes of a block.
+    has_block_axis: bool,
+    arrangement: Arrangement,
+    group_scales: &'static str,
+    tensor_scale: Option<(&'static str, Action)>,
 }
 
-#[derive(Clone, Copy)]
-enum Naming {
-    /// `NAME_blocks` and `NAME_scales`, or the same with dots.
-    GptOss { scales: &'static str },
-    /// `LAYER.weight_packed`.
-    CompressedTensors,
-    /// `LAYER.weight`, with other parts beside it.
-    ModelOpt,
-    /// `LAYER.qweight`.
-    Gptq,
-}
+pub(super) const QUARK: Layout = Layout {
+    name: "Quark's or ModelOpt's MXFP4",
+    format: MXFP4,
+    code_type: U8,
+    has_block_axis: false,
+    arrangement: Arrangement::RowMajor,
+    group_scales: "weight_scale",
+    tensor_scale: None,
+};
+pub(super) const DEEPSEEK: Layout = Layout { name: "DeepSeek's FP4", code_type: I8, group_scales: "scale", ..QUARK };
+pub(super) const GPT_OSS: Layout =
+    Layout { name: "gpt-oss's MXFP4", has_block_axis: true, group_scales: "scales", ..QUARK };
+pub(super) const PACKED_MXFP4: Layout = Layout { name: "compressed-tensors' MXFP4", ..QUARK };
+pub(super) const MODELOPT: Layout = Layout {
+    name: "ModelOpt's NVFP4",
+    format: NVFP4,
+    tensor_scale: Some(("weight_scale_2", Action::Multiplies)),
+    ..QUARK
+};
+pub(super) const PACKED_NVFP4: Layout = Layout {
+    name: "compressed-tensors' NVFP4",
+    tensor_scale: Some(("weight_global_scale", Action::Divides)),
+    ..MODELOPT
+};
+pub(super) const FUSED_EXPERTS: Layout =
+    Layout { name: "ModelOpt's fused NVFP4 experts", arrangement: Arrangement::Transposed, ..MODELOPT };
+pub(super) const COMFY: Layout = Layout { name: "ComfyUI's NVFP4", arrangement: Arrangement::Tiled, ..MODELOPT };
 
-/// If `tensor` holds the codes of a quantized weight: that weight's name, and how its other parts are named.
-fn naming<'a>(tensor: &'a TensorInfo, stored: &Catalog) -> Option<(&'a str, Naming)> {
-    let name = tensor.name();
-    for (blocks, scales) in [("_blocks", "_scales"), (".blocks", ".scales")] {
-        if let Some(name) = name.strip_suffix(blocks).filter(|_| tensor.element_type == U8) {
-            return Some((name, Naming::GptOss { scales }));
-        }
-    }
-    if name.ends_with("weight_packed") {
-        return Some((name.strip_suffix("_packed")?, Naming::CompressedTensors));
-    }
-    if name.rsplit('.').next() == Some("qweight") {
-        return Some((name, Naming::Gptq));
-    }
-    let layer = name.strip_suffix("weight")?;
-    let has = |part: &str| stored.get(&format!("{layer}{part}")).is_some();
-    let is_quantized = if tensor.element_type.is_plain_float() {
-        // Scales beside floats are left over from calibration, but a factor on the input still applies.
-        has("pre_quant_scale")
-    } else {
-        has("weight_scale") || has("weight_scale_2") || FOREIGN_PARTS.iter().any(|(part, _)| has(part))
-    };
-    is_quantized.then_some((name, Naming::ModelOpt))
-}
-
-/// Finds and checks the parts of one weight.
-struct Parts<'a> {
-    stored: &'a Catalog,
-    name: &'a str,
-    codes: &'a TensorInfo,
-    /// The names of the other parts found so far.
-    used: Vec<&'a str>,
-}
-
-impl<'a> Parts<'a> {
-    fn join(&mut self, naming: Naming) -> Result<TensorInfo, ErrorKind> {
-        match naming {
-            Naming::Gptq => Err(self.unsupported("it has GPTQ's or AWQ's integer packing".to_owned())),
-            Naming::GptOss { scales } => match self.codes.shape() {
-                [rows @ .., blocks, 16] => self.fp4(MXFP4, rows, blocks * 32, scales),
-                _ => Err(self.unsupported(format!("{} should end in an axis of 16 bytes", self.codes.summary()))),
-            },
-            Naming::CompressedTensors => {
-                let (rows, row_length) = self.packed_shape()?;
-                if self.find("_global_scale").is_some() || self.part("_scale")?.element_type == F8_E4M3 {
-                    self.nvfp4(rows, row_length, "_global_scale", Action::Divides)
-                } else {
-                    self.fp4(MXFP4, rows, row_length, "_scale")
-                }
-            }
-            Naming::ModelOpt => {
-                let (rows, row_length) = self.packed_shape()?;
-                self.nvfp4(rows, row_length, "_scale_2", Action::Multiplies)
-            }
-        }
+impl Layout {
+    /// The parts beside the codes.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &'static str> {
+        let mark = (*self == COMFY).then_some(super::comfy::MARK);
+        [Some(self.group_scales), self.tensor_scale.map(|(part, _)| part), mark].into_iter().flatten()
     }
 
-    /// The leading axes and row length of codes that are packed two to a byte, and by nothing more elaborate.
-    fn packed_shape(&self) -> Result<(&'a [u64], u64), ErrorKind> {
-        let layer = self.name.strip_suffix("weight").unwrap_or(self.name);
-        for (part, scheme) in FOREIGN_PARTS {
-            if self.stored.get(&format!("{layer}{part}")).is_some() {
-                return Err(self.unsupported(format!("'{layer}{part}' shows that it uses {scheme}")));
-            }
-        }
-        match self.codes.shape() {
-            [rows @ .., bytes] if self.codes.element_type == U8 => Ok((rows, bytes * 2)),
-            _ => Err(self.unsupported(format!("{} is quantized, but not to FP4 pairs in U8", self.codes.summary()))),
-        }
-    }
-
-    fn nvfp4(&mut self, rows: &[u64], row_length: u64, global: &str, action: Action) -> Result<TensorInfo, ErrorKind> {
-        let mut tensor = self.fp4(NVFP4, rows, row_length, "_scale")?;
-        tensor.scale = Some(ScaleSource::new(&tensor, self.part(global)?, action)?);
-        Ok(tensor)
-    }
-
-    fn fp4(
-        &mut self,
-        format: ElementType,
-        rows: &[u64],
-        row_length: u64,
-        scales: &str,
+    /// Joins `codes` and the parts whose names begin with `stem` into the tensor `name`.
+    pub(super) fn join(
+        &self,
+        stored: &Catalog,
+        name: &str,
+        stem: &str,
+        codes: &TensorInfo,
     ) -> Result<TensorInfo, ErrorKind> {
-        let (group, scale_types): (u64, &[_]) = if format == NVFP4 { (16, &[F8_E4M3]) } else { (32, &[U8, F8_E8M0]) };
-        let scales = self.part(scales)?;
-        if !scale_types.contains(&scales.element_type) {
-            return Err(self.unsupported(format!("{} should be {} for {format}", scales.summary(), scale_types[0])));
+        let unsupported = |reason| ErrorKind::UnsupportedLayout { tensor: name.to_owned(), reason };
+        let part = |part| {
+            let part = format!("{stem}{part}");
+            stored.get(&part).ok_or_else(|| unsupported(format!("its part '{part}' is not in the model")))
+        };
+        let join = || {
+            let shape = self.weight_shape(codes).map_err(unsupported)?;
+            let scales = part(self.group_scales)?;
+            let mut tensor = TensorInfo::new(name.to_owned(), shape, self.format, codes.data)?;
+            if let Some(refusal) = tensor.refusal {
+                return Err(*refusal);
+            }
+            tensor.group_scales = Some(self.group_scales(&tensor, scales).map_err(unsupported)?);
+            if let Some((scale, action)) = self.tensor_scale {
+                tensor.scale = Some(ScaleSource::new(&tensor, part(scale)?, action)?);
+            }
+            Ok(tensor)
+        };
+        join().map_err(|mut refusal| {
+            if let ErrorKind::UnsupportedLayout { reason, .. } | ErrorKind::BadScale { reason, .. } = &mut refusal {
+                *reason = format!("it looks like {}, but {reason}", self.name);
+            }
+            refusal
+        })
+    }
+
+    fn weight_shape(&self, codes: &TensorInfo) -> Result<Vec<u64>, String> {
+        let should = |what: &str| Err(format!("{} should {what}", codes.summary()));
+        if codes.element_type != self.code_type {
+            return should(&format!("be {}", self.code_type));
         }
-        let tensor = TensorInfo::new(self.name.to_owned(), [rows, &[row_length]].concat(), format, self.codes.data)?;
-        if let Some(refusal) = tensor.refusal {
-            return Err(*refusal);
+        match (self.arrangement, self.has_block_axis, codes.shape()) {
+            (_, true, [rows @ .., blocks, 16]) => Ok([rows, &[blocks * 32]].concat()),
+            (_, true, _) => should("end in an axis of 16 bytes"),
+            (Arrangement::RowMajor, _, [rows @ .., bytes]) => Ok([rows, &[bytes * 2]].concat()),
+            (Arrangement::RowMajor, ..) => should("have an axis"),
+            (Arrangement::Tiled, _, &[rows, bytes]) => Ok(vec![rows, bytes * 2]),
+            (Arrangement::Tiled, ..) => should("have two axes"),
+            (Arrangement::Transposed, _, &[experts, bytes, rows]) => Ok(vec![experts, rows, bytes * 2]),
+            (Arrangement::Transposed, ..) => should("have three axes"),
         }
-        let expected = [rows, &[row_length / group]].concat();
+    }
+
+    fn group_scales(&self, weight: &TensorInfo, scales: &TensorInfo) -> Result<GroupScales, String> {
+        let (group, types): (u64, &[_]) = if self.format == NVFP4 { (16, &[F8_E4M3]) } else { (32, &[U8, F8_E8M0]) };
+        if !types.contains(&scales.element_type) {
+            return Err(format!("{} should be {} for {}", scales.summary(), types[0], self.format));
+        }
+        let mut expected = [&weight.shape[..weight.shape.len() - 1], &[weight.row_length() / group]].concat();
+        let mut fault = "it is swizzled, padded or misshapen";
+        match self.arrangement {
+            Arrangement::RowMajor => {}
+            Arrangement::Transposed => expected.swap(1, 2),
+            // A tile is as wide as a block, so only the rows can need padding.
+            Arrangement::Tiled => {
+                expected[0] = expected[0].next_multiple_of(TILE_ROWS as u64);
+                fault = "it is not in whole tiles";
+            }
+        }
         if scales.shape != expected {
-            let found = scales.summary();
-            return Err(
-                self.unsupported(format!("{found} should be {expected:?}; it is swizzled, padded or misshapen"))
-            );
+            return Err(format!("{} should be {expected:?}; {fault}", scales.summary()));
         }
-        Ok(TensorInfo { group_scales: Some(scales.data), ..tensor })
-    }
-
-    fn find(&self, suffix: &str) -> Option<&'a TensorInfo> {
-        self.stored.get(&format!("{}{suffix}", self.name))
-    }
-
-    fn part(&mut self, suffix: &str) -> Result<&'a TensorInfo, ErrorKind> {
-        let missing = || self.unsupported(format!("its part '{}{suffix}' is not in the model", self.name));
-        let part = self.find(suffix).ok_or_else(missing)?;
-        self.used.push(part.name());
-        Ok(part)
-    }
-
-    fn unsupported(&self, reason: String) -> ErrorKind {
-        ErrorKind::UnsupportedLayout { tensor: self.name.to_owned(), reason }
+        Ok(GroupScales { span: scales.data, count: weight.weight_count() / group, arrangement: self.arrangement })
     }
 }

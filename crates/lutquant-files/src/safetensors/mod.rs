@@ -3,12 +3,19 @@
 //! The `safetensors` crate is not used because it refuses a whole file for one dtype that it does not know, counts in
 //! `usize`, and does not say how much of a truncated file is missing.
 
+mod assemble;
+mod comfy;
 pub(crate) mod convert;
+mod gather;
 pub(crate) mod json;
-pub(crate) mod layout;
+mod layout;
+mod recognise;
 
 use serde_json::value::RawValue;
 
+pub(crate) use self::assemble::assemble;
+pub(crate) use self::comfy::Marks;
+pub(crate) use self::gather::GroupScales;
 use crate::catalog::{Metadata, add_metadata};
 use crate::error::malformed;
 use crate::info::check_placement;

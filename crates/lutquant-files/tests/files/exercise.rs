@@ -53,6 +53,12 @@ fn use_tensor(model: &Model, name: &str) -> Result<(), Error> {
             [".scale", "_scale_2", "_global_scale"].iter().any(|end| model.info(&format!("{name}{end}")).is_some());
         assert!(!is_scaled || !tensor.scales().is_empty(), "a scale of {name} was dropped");
     }
+    // An FP4 weight's own parts are not listed, so any of these would have been ignored.
+    if let Some(layer) = name.strip_suffix(".weight").filter(|_| has_blocks) {
+        for part in ["comfy_quant", "pre_quant_scale", "weight_scale", "weight_scale_2", "other"] {
+            assert!(model.info(&format!("{layer}.{part}")).is_none(), "{part} of {name} was ignored");
+        }
+    }
     assert!(tensor.rows(0..count + 1).is_err());
 
     let whole = tensor.rows(0..count)?;

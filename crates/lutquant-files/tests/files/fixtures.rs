@@ -8,6 +8,15 @@ pub fn pattern(seed: u8, length: usize) -> Vec<u8> {
     (0..length).map(|index| (index * 37 + index / 7 + usize::from(seed) * 101) as u8).collect()
 }
 
+/// Bytes with no short period, which could hide a wrong stride.
+pub fn noise(seed: u8) -> impl FnMut() -> u8 {
+    let mut state = u32::from(seed);
+    move || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 24) as u8
+    }
+}
+
 pub fn f32_bytes(values: &[f32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
@@ -64,7 +73,14 @@ pub fn floats(name: &'static str, shape: &[u64], values: &[f32]) -> Stored {
 }
 
 pub fn safetensors(tensors: &[Stored]) -> Vec<u8> {
+    safetensors_with(None, tensors)
+}
+
+/// The same with ComfyUI's list of marks in the metadata.
+pub fn safetensors_with(list: Option<&str>, tensors: &[Stored]) -> Vec<u8> {
+    let metadata = list.map(|list| serde_json::json!({ "_quantization_metadata": list }));
     let (mut members, mut data) = (Vec::new(), Vec::new());
+    members.extend(metadata.map(|metadata| format!(r#""__metadata__":{metadata}"#)));
     for (name, dtype, shape, bytes) in tensors {
         let offsets = [data.len(), data.len() + bytes.len()];
         members.push(format!(r#""{name}":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":{offsets:?}}}"#));
@@ -77,8 +93,8 @@ pub fn with_header(json: &str, data: &[u8]) -> Vec<u8> {
     [&(json.len() as u64).to_le_bytes(), json.as_bytes(), data].concat()
 }
 
-/// One weight in each FP4 layout.
-pub fn every_fp4_layout() -> Vec<Stored> {
+/// One weight in each of five FP4 layouts.
+pub fn five_fp4_layouts() -> Vec<Stored> {
     vec![
         filled("a_blocks", "U8", &[2, 1, 2, 16], 0x22),
         filled("a_scales", "U8", &[2, 1, 2], 127),

@@ -11,7 +11,7 @@ fn patched(marker: &str, skip: usize, bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn truncation_at_any_length_gives_both_sizes() {
-    for file in [small_gguf(), safetensors(&every_fp4_layout())] {
+    for file in [small_gguf(), safetensors(&five_fp4_layouts())] {
         for length in 0..file.len() as u64 {
             let error = Model::from_bytes(file[..length as usize].to_vec()).unwrap_err();
             let &ErrorKind::Truncated { needed, actual, .. } = error.kind() else { panic!("at {length}: {error}") };

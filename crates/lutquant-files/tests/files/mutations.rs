@@ -7,7 +7,8 @@ use proptest::test_runner::RngSeed;
 use crate::choices::Choices;
 use crate::exercise::exercise;
 use crate::fixtures::*;
-use crate::generated_gguf;
+use crate::fp4_makers::{Fp4, MAKERS};
+use crate::{generated_gguf, generated_safetensors};
 
 fn seeded() -> ProptestConfig {
     ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
@@ -50,33 +51,12 @@ proptest! {
     }
 
     #[test]
-    fn damaged_safetensors(overwrites in overwrites()) {
-        exercise(&overwritten(safetensors(&every_fp4_layout()), overwrites));
+    fn damaged_safetensors(maker in select(&MAKERS), overwrites in overwrites()) {
+        exercise(&overwritten(Fp4::new(maker, [1, 2, 64], noise(1)).file(), overwrites));
     }
 
-    /// The container stays valid, so that these reach the recognition of layouts.
     #[test]
-    fn fp4_parts_of_any_name_type_and_shape(
-        changes in prop::collection::vec(
-            (
-                any::<Index>(),
-                prop::option::of(select(vec!["a", "a.blocks", "c.weight", "e.weight_packed", "e.pre_quant_scale"])),
-                select(vec!["U8", "F8_E4M3", "F8_E8M0", "I8", "NEW"]),
-                prop::collection::vec(prop_oneof![3 => select(vec![0, 1, 2, 4, 16, 32]), 1 => edge_number()], 0..5),
-                any::<u8>(),
-            ),
-            1..4,
-        ),
-    ) {
-        let mut tensors = every_fp4_layout();
-        for (which, name, dtype, mut shape, byte) in changes {
-            let tensor = which.get_mut(&mut tensors);
-            if shape.iter().fold(1u64, |product, &axis| product.saturating_mul(axis)) > 4096 {
-                shape.insert(0, 0);
-            }
-            let size = shape.iter().fold(1u64, |product, &axis| product.saturating_mul(axis));
-            *tensor = (name.unwrap_or(tensor.0), dtype, shape, vec![byte; size as usize]);
-        }
-        exercise(&safetensors(&tensors));
+    fn fp4_parts_of_any_name_type_and_shape(choices in prop::collection::vec(any::<u8>(), 96)) {
+        generated_safetensors::exercise_layouts(Choices(&choices));
     }
 }

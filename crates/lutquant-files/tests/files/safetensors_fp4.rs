@@ -1,6 +1,7 @@
 use lutquant_files::{ElementType, Model};
 
 use crate::fixtures::*;
+use crate::fp4_makers::{Fp4, MAKERS, Maker, decoded};
 
 const RISING_PAIRS: [u8; 8] = [0x10, 0x32, 0x54, 0x76, 0x98, 0xBA, 0xDC, 0xFE];
 
@@ -16,30 +17,9 @@ fn model_opt(rows: u64, codes: Vec<u8>, scales: Vec<u8>) -> Vec<Stored> {
     ]
 }
 
-/// Code `index` where neighbours share a byte.
-fn paired(bytes: &[u8], index: usize) -> u8 {
-    bytes[index / 2] >> (4 * (index % 2)) & 15
-}
-
-/// Code `index` where the first half takes the low nibbles.
-fn split(bytes: &[u8], index: usize) -> u8 {
-    bytes[index % bytes.len()] >> (4 * (index / bytes.len())) & 15
-}
-
-fn e2m1(code: u8) -> f32 {
-    [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][usize::from(code % 8)] * if code < 8 { 1.0 } else { -1.0 }
-}
-
-fn unsigned_e4m3(byte: u8) -> f32 {
-    match (i32::from(byte >> 3 & 15), f32::from(byte & 7)) {
-        (0, mantissa) => mantissa / 512.0,
-        (exponent, mantissa) => (8.0 + mantissa) * 2f32.powi(exponent - 10),
-    }
-}
-
 #[test]
 fn each_layout_is_one_tensor() {
-    let model = open(&every_fp4_layout());
+    let model = open(&five_fp4_layouts());
     let expected: [(_, _, &[u64], &[f32]); 5] = [
         ("a", ElementType::MXFP4, &[2, 1, 64], &[]),
         ("b", ElementType::MXFP4, &[1, 2, 32], &[]),
@@ -71,48 +51,85 @@ fn nibble_order() {
 }
 
 #[test]
-fn mxfp4_keeps_every_code_and_scale_in_any_range_of_rows() {
-    let (codes, scales) = (pattern(1, 8 * 32 * 16), (0..=255).collect::<Vec<u8>>());
-    let model = open(&[
-        ("x_blocks", "U8", vec![2, 4, 32, 16], codes.clone()),
-        ("x_scales", "U8", vec![2, 4, 32], scales.clone()),
-    ]);
+fn quark_and_deepseek_are_mxfp4_in_pair_order() {
+    let ramp = [0.0, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 0.0, -1.0, -2.0, -3.0, -4.0, -6.0, -8.0, -12.0];
+    let layouts = [("U8", "x.weight_scale", "U8"), ("U8", "x.weight_scale", "F8_E8M0"), ("I8", "x.scale", "F8_E8M0")];
+    for (code_type, scales, scale_type) in layouts {
+        let codes = ("x.weight", code_type, vec![1, 16], RISING_PAIRS.repeat(2));
+        let model = open(&[codes, filled(scales, scale_type, &[1, 1], 128)]);
+        assert_eq!(names(&model), ["x.weight"]);
+        assert_eq!(decoded(ElementType::MXFP4, &all_rows(&model, "x.weight")), ramp.repeat(2));
+    }
+}
+
+#[test]
+fn fused_experts_are_stored_column_by_column() {
+    let mut codes = filled("x", "U8", &[2, 32, 3], 0);
+    let mut scales = filled("x_weight_scale", "F8_E4M3", &[2, 4, 3], 0x38);
+    // Expert 1, row 2: weights 18 and 19, which are in group 1.
+    codes.3[96 + 9 * 3 + 2] = 0xA7;
+    scales.3[12 + 3 + 2] = 0x40;
+    let model = open(&[codes, scales, floats("x_weight_scale_2", &[2, 1, 1], &[0.25, 2.0])]);
     let tensor = model.tensor("x").unwrap();
-    let blocks = [0..3, 3..3, 3..8].map(|rows| tensor.rows(rows).unwrap()).concat();
-    assert_eq!(blocks.len(), 256 * 17);
-    for (number, block) in blocks.chunks(17).enumerate() {
-        assert_eq!(block[0], scales[number]);
-        assert!((0..32).all(|index| split(&block[1..], index) == paired(&codes, 32 * number + index)));
+    assert_eq!((names(&model), tensor.info().shape(), tensor.scales()), (vec!["x"], &[2, 3, 64][..], &[0.25, 2.0][..]));
+
+    let mut expected = [0.0; 6 * 64];
+    expected[5 * 64 + 18..][..2].copy_from_slice(&[12.0, -2.0]);
+    assert_eq!(decoded(ElementType::NVFP4, &all_rows(&model, "x")), expected);
+}
+
+#[test]
+fn every_layout_keeps_every_weight_in_any_range_of_rows() {
+    for maker in MAKERS {
+        for shape in [[1, 128, 128], [1, 1, 64], [3, 87, 320], [2, 0, 64], [2, 3, 0]] {
+            let weight = Fp4::new(maker, shape, noise(2));
+            let (model, count) = (Model::from_bytes(weight.file()).unwrap(), shape[0] * shape[1]);
+            for rows in [0..count, 0..count / 2, count / 4..count, count * 9 / 10..count, count..count] {
+                weight.assert_read(&model, rows);
+            }
+            assert_eq!(names(&model), [weight.name()]);
+        }
     }
 }
 
 #[test]
-fn nvfp4_keeps_every_weight_also_under_negative_scales() {
-    let codes = pattern(2, 256 * 8);
-    let scales: Vec<u8> = (0..=255).map(|byte| if byte & 0x7F == 0x7F { 0 } else { byte }).collect();
-    let model = open(&model_opt(8, codes.clone(), scales.clone()));
-    let tensor = model.tensor("x.weight").unwrap();
-    let blocks = [0..5, 5..8].map(|rows| tensor.rows(rows).unwrap()).concat();
-    for index in 0..256 * 16 {
-        let (block, group) = (&blocks[index / 64 * 36..], index / 16 % 4);
-        let sign = if scales[index / 16] < 0x80 { 1.0 } else { -1.0 };
-        assert!(block[group] < 0x7F);
-        assert_eq!(
-            e2m1(split(&block[4 + 8 * group..][..8], index % 16)) * unsigned_e4m3(block[group]),
-            e2m1(paired(&codes, index)) * unsigned_e4m3(scales[index / 16]) * sign,
-        );
+fn every_scale_keeps_its_value() {
+    for maker in [Maker::GptOss, Maker::ModelOpt] {
+        let mut weight = Fp4::new(maker, [1, 128, 64], noise(2));
+        let scales = (0..=255).filter(|scale| maker == Maker::GptOss || scale % 128 != 127);
+        weight.scales.iter_mut().zip(scales).for_each(|(old, new)| *old = new);
+        weight.assert_read(&Model::from_bytes(weight.file()).unwrap(), 0..128);
     }
 }
 
 #[test]
-fn a_nan_scale_is_an_error_for_its_row() {
-    for nan in [0x7F, 0xFF] {
-        let mut scales = vec![0x38; 12];
-        scales[9] = nan;
-        let model = open(&model_opt(3, vec![0; 96], scales));
-        let tensor = model.tensor("x.weight").unwrap();
+fn an_empty_weight_may_have_any_number_of_rows() {
+    let parts =
+        [("x", "U8"), ("x_weight_scale", "F8_E4M3")].map(|(name, dtype)| filled(name, dtype, &[2, 0, 1 << 60], 0));
+    let model = open(&[&parts[..], &[floats("x_weight_scale_2", &[], &[1.0])]].concat());
+    assert_eq!((model.info("x").unwrap().row_count(), all_rows(&model, "x")), (1 << 61, vec![]));
+}
+
+#[test]
+fn a_nan_scale_gives_zeros_on_zeros_and_is_otherwise_an_error_for_its_row() {
+    for (maker, nan) in MAKERS.into_iter().flat_map(|maker| [(maker, 0x7F), (maker, 0xFF)]) {
+        let mut weight = Fp4::new(maker, [1, 3, 64], || 0x32);
+        if !weight.is_nvfp4() {
+            continue;
+        }
+        weight.scales[9] = nan;
+        weight.codes[9 * 16..][..16].copy_from_slice(&[0, 8].repeat(8));
+        // Code 2 is 1, and the scale 0x32 is 0.625.
+        let mut expected = [0.625; 3 * 64];
+        expected[9 * 16..][..16].fill(0.0);
+        let model = Model::from_bytes(weight.file()).unwrap();
+        assert_eq!(decoded(ElementType::NVFP4, &all_rows(&model, weight.name())), expected);
+
+        weight.codes[9 * 16 + 15] = 1;
+        let model = Model::from_bytes(weight.file()).unwrap();
+        let tensor = model.tensor(weight.name()).unwrap();
         assert_eq!(tensor.rows(0..2).unwrap().len(), 72);
-        assert_refused(tensor.rows(1..3), "tensor 'x.weight' has a bad scale: the E4M3 scale of row 2, group 1 is NaN");
+        assert_refused(tensor.rows(1..3), "has a bad scale: the E4M3 scale of row 2, group 1 is NaN");
     }
 }
 
@@ -135,65 +152,4 @@ fn floats_beside_calibration_scales_are_plain_floats() {
         (all_rows(&model, "x.weight"), model.tensor("x.weight").unwrap().scales()),
         (f32_bytes(&[3.0]), &[][..])
     );
-}
-
-#[test]
-fn other_layouts_are_listed_and_refused_by_name() {
-    let weight = || filled("x.weight", "U8", &[2, 32], 0);
-    let packed = || filled("x.weight_packed", "U8", &[2, 32], 0);
-    let scale = |shape: &[u64]| filled("x.weight_scale", "F8_E4M3", shape, 0);
-    let second = || floats("x.weight_scale_2", &[], &[1.0]);
-    let one = |name| floats(name, &[1], &[1.0]);
-    let words = |name, dtype| (name, dtype, vec![2, 8], vec![0; 64]);
-    let cases = [
-        (
-            vec![weight(), scale(&[2, 4]), second(), one("x.pre_quant_scale")],
-            "x.weight",
-            "'x.pre_quant_scale' shows that it uses AWQ",
-        ),
-        (vec![one("x.weight"), one("x.pre_quant_scale")], "x.weight", "AWQ"),
-        (vec![weight(), scale(&[128, 4]), second()], "x.weight", "(F8_E4M3 [128, 4]) should be [2, 4]; it is swizzled"),
-        (vec![weight(), scale(&[4, 2]), second()], "x.weight", "should be [2, 4]"),
-        (vec![weight(), scale(&[2, 4])], "x.weight", "its part 'x.weight_scale_2' is not in the model"),
-        (vec![weight(), second()], "x.weight", "its part 'x.weight_scale' is not in the model"),
-        (vec![weight(), filled("x.weight_scale", "U8", &[2, 2], 0)], "x.weight", "should be F8_E4M3 for NVFP4"),
-        (vec![weight(), scale(&[2, 4]), floats("x.weight_scale_2", &[2], &[1.0; 2])], "x.weight", "should be one F32"),
-        (
-            vec![filled("x.weight", "U8", &[2, 24], 0), scale(&[2, 3]), second()],
-            "x.weight",
-            "rows of 48 weights are not a whole number of NVFP4 blocks of 64",
-        ),
-        (vec![packed(), scale(&[2, 4])], "x.weight", "its part 'x.weight_global_scale' is not in the model"),
-        (
-            vec![packed(), scale(&[2, 4]), floats("x.weight_global_scale", &[1], &[0.0])],
-            "x.weight",
-            "is 0.0, which gives no finite",
-        ),
-        (vec![packed(), one("x.weight_zero_point")], "x.weight", "zero points"),
-        (vec![packed(), one("x.weight")], "x.weight_packed", "another tensor has that name"),
-        (
-            vec![words("x.weight_packed", "I32"), one("x.weight_scale")],
-            "x.weight",
-            "(I32 [2, 8]) is quantized, but not to FP4",
-        ),
-        (
-            vec![filled("x.weight", "I8", &[2, 32], 0), one("x.weight_scale")],
-            "x.weight",
-            "(I8 [2, 32]) is quantized, but not to FP4",
-        ),
-        (vec![filled("x.weight", "F8_E4M3", &[2, 32], 0), one("x.weight_scale_inv")], "x.weight", "block-scaled FP8"),
-        (vec![weight(), one("x.weight.absmax")], "x.weight", "bitsandbytes"),
-        (vec![words("x.weight", "U32"), one("x.scales")], "x.weight", "MLX"),
-        (vec![words("x.qweight", "I32")], "x.qweight", "GPTQ"),
-        (vec![filled("x_blocks", "U8", &[1, 2, 8], 0)], "x", "should end in an axis of 16 bytes"),
-        (vec![filled("x_blocks", "U8", &[1, 2, 16], 0)], "x", "its part 'x_scales' is not in the model"),
-    ];
-    for (mut tensors, name, words) in cases {
-        tensors.push(one("bystander"));
-        let model = open(&tensors);
-        assert!(names(&model).contains(&name), "{words}");
-        assert_refused(model.tensor(name), &format!("tensor '{name}' has "));
-        assert_refused(model.tensor(name), words);
-        assert_eq!(all_rows(&model, "bystander"), f32_bytes(&[1.0]));
-    }
 }

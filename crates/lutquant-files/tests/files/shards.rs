@@ -7,6 +7,7 @@ use lutquant_files::{ElementType, GgufHeader, Model, Value};
 use tempfile::TempDir;
 
 use crate::fixtures::*;
+use crate::fp4_makers::{Fp4, MAKERS, Maker, NVFP4_LIST};
 use crate::pieces::{read, read_header};
 
 const GGUF_SHARDS: [&str; 3] = ["m-00001-of-00003.gguf", "m-00002-of-00003.gguf", "m-00003-of-00003.gguf"];
@@ -41,16 +42,21 @@ fn gguf_folder() -> TempDir {
     folder_of(GGUF_SHARDS.into_iter().zip(gguf_shards(2)))
 }
 
-/// Neighbouring tensors go to different shards, which parts every weight from its scales.
 fn safetensors_folder(edit_index: impl Fn(String) -> String) -> TempDir {
+    shards_of(five_fp4_layouts(), [None; 2], edit_index)
+}
+
+/// Neighbouring tensors go to different shards, which parts every weight from its scales.
+fn shards_of(tensors: Vec<Stored>, lists: [Option<&str>; 2], edit_index: impl Fn(String) -> String) -> TempDir {
     let (mut shards, mut members) = ([Vec::new(), Vec::new()], Vec::new());
-    for (number, tensor) in every_fp4_layout().into_iter().enumerate() {
+    for (number, tensor) in tensors.into_iter().enumerate() {
         members.push(format!(r#""{}": "{}""#, tensor.0, SHARDS[number % 2]));
         shards[number % 2].push(tensor);
     }
+    let files = [0, 1].map(|shard| safetensors_with(lists[shard], &shards[shard]));
     let index =
         edit_index(format!(r#"{{"metadata": {{"total_size": 1}}, "weight_map": {{{}}}}}"#, members.join(",\n")));
-    folder_of(SHARDS.into_iter().zip(shards.map(|tensors| safetensors(&tensors))).chain([(INDEX, index.into_bytes())]))
+    folder_of(SHARDS.into_iter().zip(files).chain([(INDEX, index.into_bytes())]))
 }
 
 #[test]
@@ -126,7 +132,7 @@ fn gguf_shards_that_do_not_belong_together() {
 
 #[test]
 fn safetensors_shards_open_by_index_shard_or_folder() {
-    let whole = Model::from_bytes(safetensors(&every_fp4_layout())).unwrap();
+    let whole = Model::from_bytes(safetensors(&five_fp4_layouts())).unwrap();
     let spellings: [fn(String) -> String; 3] = [
         |index| index,
         |index| format!("\u{feff}{}\r\n", index.replace('\n', "\r\n")),
@@ -142,6 +148,22 @@ fn safetensors_shards_open_by_index_shard_or_folder() {
             }
         }
     }
+}
+
+#[test]
+fn parts_and_marks_count_in_any_shard() {
+    for maker in MAKERS {
+        let weight = Fp4::new(maker, [2, 65, 128], noise(3));
+        // The first shard's list, which is the one that `Model::metadata` gives, is of other layers.
+        let lists = [weight.list().map(|_| r#"{"layers": {"y": "nvfp4"}}"#), weight.list()];
+        weight.assert_read(&Model::open(shards_of(weight.parts(), lists, |index| index)).unwrap(), 1..130);
+    }
+    let weight = Fp4::new(Maker::ComfyByList, [1, 2, 64], noise(3));
+    let open = |parts, lists| Model::open(shards_of(parts, lists, |index| index)).unwrap();
+    let disagreeing = [Some(NVFP4_LIST), Some(r#"{"layers": {"x": "mxfp8"}}"#)];
+    assert_refused(open(weight.parts(), disagreeing).tensor("x.weight"), "ComfyUI's 'mxfp8'");
+    let parts = [weight.parts(), vec![floats("x.zeros", &[1], &[1.0])]].concat();
+    assert_refused(open(parts, [Some(NVFP4_LIST); 2]).tensor("x.weight"), "'x.zeros' (F32 [1]) is not understood");
 }
 
 #[test]
