@@ -7,5 +7,5 @@ mod exercise;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     exercise::exercise(json);
-    exercise::exercise(&[&(json.len() as u64).to_le_bytes(), json, &[0x38; 256]].concat());
+    exercise::exercise(&[&(json.len() as u64).to_le_bytes(), json, &[0x38; 1024]].concat());
 });
