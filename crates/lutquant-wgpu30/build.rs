@@ -2,6 +2,8 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // For code that differs between the versions of wgpu.
+    println!("cargo::rustc-cfg=wgpu_30");
     println!("cargo::rustc-check-cfg=cfg(has_link)");
     if std::path::Path::new("source").is_dir() {
         println!("cargo::rustc-cfg=has_link");

@@ -5,6 +5,8 @@
 //! ```
 //!
 //! Start at [`Context`]. The documentation of `lutquant` has an introduction.
+// The unit tests run in lutquant.
+#![cfg(not(test))]
 
 #[cfg_attr(has_link, path = "source/lib.rs")]
 #[cfg_attr(not(has_link), path = "../lutquant/src/lib.rs")]

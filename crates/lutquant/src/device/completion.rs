@@ -12,7 +12,7 @@ use crate::{Context, Error};
 pub(super) type Slot = Mutex<Option<oneshot::Sender<Instant>>>;
 
 /// What a callback holds. Dropping it unsent, or emptying it, says that the device is lost.
-pub(super) struct Signal(pub Arc<Slot>);
+pub(crate) struct Signal(pub Arc<Slot>);
 
 /// Work that the GPU has been given.
 pub(crate) struct Completion(Result<oneshot::Receiver<Instant>>);

@@ -54,7 +54,8 @@ impl Piece {
     /// Call this inside an error scope. The staging buffer gets the tiles, and then their rows' exponents.
     pub fn repack(self, context: &Context) -> Repacked {
         let (Segment { plan, buffer }, first_tile) = (&self.segment, u64::from(self.tiles.start));
-        let [tiles_bytes, exponents_bytes] = [plan.tile_bytes, TILE_ROWS as u64].map(|each| each * self.sources.len() as u64);
+        let [tiles_bytes, exponents_bytes] =
+            [plan.tile_bytes, TILE_ROWS as u64].map(|each| each * self.sources.len() as u64);
         let staging = context.upload_staging(tiles_bytes + exponents_bytes);
         let write = |offset: u64, bytes: &[u8]| {
             // A buffer that could not be made has no range, and the error scope says why.
@@ -78,7 +79,8 @@ impl Piece {
     }
 
     fn repack_tiles(&self, sources: &[Range<usize>]) -> (Vec<[u32; TILE_ROWS]>, Vec<[u8; TILE_ROWS]>) {
-        let (repack_row, row_words) = (self.format.spec().repack_row, self.segment.plan.tile_bytes as usize / (4 * TILE_ROWS));
+        let (repack_row, row_words) =
+            (self.format.spec().repack_row, self.segment.plan.tile_bytes as usize / (4 * TILE_ROWS));
         let mut words = vec![[0; TILE_ROWS]; sources.len() * row_words];
         let mut exponents = vec![[0; TILE_ROWS]; sources.len()];
         for ((source, tile), exponents) in sources.iter().zip(words.chunks_mut(row_words)).zip(&mut exponents) {

@@ -16,11 +16,12 @@ fn the_device_alone_gives_the_kernels_that_the_adapter_gives() {
     let mut descriptor = wgpu::DeviceDescriptor { experimental_features: experimental(), ..Default::default() };
     extend_device_descriptor(adapter, &mut descriptor);
     let (device, queue) = block_on(adapter.request_device(&descriptor)).unwrap();
-    let [found, mut listed] = [Capabilities::of_device(&device), Capabilities::of(instance, adapter)].map(|capabilities| {
-        let gpu = Context::new(&device, &queue, capabilities);
-        assert_works(&gpu);
-        gpu.matmul(&upload_ones(&gpu, &[64, 256])).max_columns(64).kernels()
-    });
+    let [found, mut listed] =
+        [Capabilities::of_device(&device), Capabilities::of(instance, adapter)].map(|capabilities| {
+            let gpu = Context::new(&device, &queue, capabilities);
+            assert_works(&gpu);
+            gpu.matmul(&upload_ones(&gpu, &[64, 256])).max_columns(64).kernels()
+        });
     let info = adapter.get_info();
     if info.backend == wgpu::Backend::Vulkan && ![0x10DE, 0x1002].contains(&info.vendor) {
         listed.retain(|kernel| kernel.name() != "cooperative");
@@ -112,8 +113,10 @@ fn render(gpu: &Context, frames: &AtomicUsize, has_ended: &AtomicBool) {
         @vertex fn vertex(@builtin(vertex_index) frame: u32) -> Vertex { return Vertex(vec4(0, 0, 0, 1), frame); }
         @fragment fn fragment(vertex: Vertex) -> @location(0) u32 { return vertex.frame; }";
     let (device, format) = (gpu.device(), wgpu::TextureFormat::R32Uint);
-    let module = &device
-        .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(SHADER.into()) });
+    let module = &device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label: None,
+        source: wgpu::ShaderSource::Wgsl(SHADER.into()),
+    });
     let (entry_point, targets) = (None, &[Some(format.into())]);
     let pipeline = device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
         label: None,
@@ -135,6 +138,8 @@ fn render(gpu: &Context, frames: &AtomicUsize, has_ended: &AtomicBool) {
         format,
         usage: wgpu::TextureUsages::RENDER_ATTACHMENT | wgpu::TextureUsages::COPY_SRC,
         view_formats: &[],
+        #[cfg(not(wgpu_30))]
+        texture_binding_view_dimension: None,
     });
     let view = &texture.create_view(&Default::default());
 
@@ -142,9 +147,12 @@ fn render(gpu: &Context, frames: &AtomicUsize, has_ended: &AtomicBool) {
         let (frame, scope) = (frames.fetch_add(1, SeqCst) as u32, device.push_error_scope(ErrorFilter::Validation));
         let pixel = buffer_with(gpu, 4, wgpu::BufferUsages::COPY_DST | wgpu::BufferUsages::MAP_READ);
         let mut encoder = device.create_command_encoder(&Default::default());
-        let target = wgpu::RenderPassColorAttachment { view, depth_slice: None, resolve_target: None, ops: Default::default() };
-        let mut pass = encoder
-            .begin_render_pass(&wgpu::RenderPassDescriptor { color_attachments: &[Some(target)], ..Default::default() });
+        let target =
+            wgpu::RenderPassColorAttachment { view, depth_slice: None, resolve_target: None, ops: Default::default() };
+        let mut pass = encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
+            color_attachments: &[Some(target)],
+            ..Default::default()
+        });
         pass.set_pipeline(&pipeline);
         pass.draw(frame..frame + 1, 0..1);
         drop(pass);
@@ -166,5 +174,9 @@ fn render(gpu: &Context, frames: &AtomicUsize, has_ended: &AtomicBool) {
 }
 
 fn make_a_mistake(device: &wgpu::Device, label: &str) {
-    _ = device.create_sampler(&wgpu::SamplerDescriptor { label: Some(label), lod_min_clamp: -1.0, ..Default::default() });
+    _ = device.create_sampler(&wgpu::SamplerDescriptor {
+        label: Some(label),
+        lod_min_clamp: -1.0,
+        ..Default::default()
+    });
 }

@@ -50,7 +50,7 @@ impl Context {
     }
 
     /// Keeps the device polled until wgpu has called or dropped the callback that holds `signal`.
-    pub(in crate::device) fn poll_for(&self, signal: &Signal) -> Result<()> {
+    pub(crate) fn poll_for(&self, signal: &Signal) -> Result<()> {
         let started = self.0.background.poller.get_or_init(|| start_poller(self.device().clone()));
         let (watched, _) = started.as_ref().map_err(Error::clone)?;
         watched.send(Arc::downgrade(&signal.0)).map_err(|_| Error::DeviceLost)

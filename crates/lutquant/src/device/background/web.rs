@@ -17,7 +17,7 @@ impl Context {
         work(self.clone()).boxed_local()
     }
 
-    pub(in crate::device) fn poll_for(&self, _: &Signal) -> Result<()> {
+    pub(crate) fn poll_for(&self, _: &Signal) -> Result<()> {
         Ok(())
     }
 

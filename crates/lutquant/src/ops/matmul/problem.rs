@@ -175,7 +175,7 @@ impl Problem for MatmulProblem {
             }
             Ok(comparison.verdict().is_ok() && columns_of(-1).iter().flat_map(|column| column.y).all(|&y| y == 0.0))
         };
-        context.in_background(|_| std::future::ready(compare())).await
+        context.in_background(move |_| std::future::ready(compare())).await
     }
 
     /// Each format gets a problem of few columns and one of many, with random options.

@@ -82,7 +82,7 @@ impl Recurrence {
     }
 
     /// `inputs` are in the order of the kernel's bindings, and the first is never empty unless y is.
-    pub(in crate::ops) fn bind<Args: Uniform>(
+    pub(crate) fn bind<Args: Uniform>(
         &self,
         kernel: Blocks<'_, Args>,
         inputs: &[Input<'_>],
