@@ -1,5 +1,7 @@
 //! Development tasks, run as `cargo xtask <task>`. Those with heavy dependencies are programs of their own.
 
+mod burn;
+mod frameworks;
 mod package;
 mod programs;
 mod release;
@@ -26,6 +28,8 @@ enum Task {
         #[arg(last = true)]
         cargo_args: Vec<OsString>,
     },
+    /// Run cargo in lutquant-burn, as in `cargo xtask burn test`
+    Burn(Forwarded),
     /// Show that each op agrees with ggml's CPU back end on the same inputs
     Agree(Forwarded),
     /// Time the ops, checking each result first
@@ -55,6 +59,7 @@ fn main() -> ExitCode {
     process::exit_code(match Task::parse() {
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
+        Task::Burn(Forwarded { arguments }) => burn::run(&arguments),
         Task::Package => package::run(),
         Task::ReleaseCheck => release::run(),
         Task::Agree(_) | Task::Bench(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),

@@ -4,13 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use xtask::process::{self, cargo};
 
+use crate::burn;
 use crate::programs::Programs;
 
 const APP: &str = include_str!("../../crates/lutquant/examples/quickstart.rs");
+/// The crates that build the core's source, each with its version of wgpu.
+const CORES: [(&str, u32); 2] = [("lutquant", 31), ("lutquant-wgpu30", 30)];
+const BACKENDS: [&str; 4] = ["vulkan", "metal", "dx12", "webgpu"];
 /// A package holds only its own folder, so each has a copy of these.
 const LEGAL_FILES: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "NOTICE"];
 
@@ -54,15 +58,42 @@ pub fn run() -> Result<()> {
         process::run(Command::new("tar").arg("-xzf").arg(archive).current_dir(outside.path()))?;
         patches += &format!("{name} = {{ path = \"../{name}-{version}\" }}\n");
     }
-    let dependency = format!("lutquant = \"{}\"\n{patches}", env!("CARGO_PKG_VERSION"));
-    process::run(user_cargo(&write_app(outside.path(), "packaged", &dependency)?).arg("run"))?;
+    let run_app = |name: &str, dependencies: String| {
+        let folder = write_app(outside.path(), name, &dependencies)?;
+        process::run(user_cargo(&folder).arg("run"))?;
+        ensure_one_wgpu(&folder)
+    };
+    for (package, _) in CORES {
+        let version = env!("CARGO_PKG_VERSION");
+        let dependency = format!("lutquant = {{ package = {package:?}, version = {version:?} }}\n{patches}");
+        run_app(&format!("packaged-{package}"), dependency)?;
+    }
 
     println!("Running an app against the last commit, with one family alone and its own choice of back ends");
     let url =
         format!("file:///{}", workspace.workspace_root.to_string_lossy().replace('\\', "/").trim_start_matches('/'));
-    let dependency =
-        format!("lutquant = {{ git = {url:?}, default-features = false, features = [\"iq4\"] }}\n{OWN_WGPU}\n");
-    process::run(user_cargo(&write_app(outside.path(), "from-git", &dependency)?).arg("run"))?;
+    let lean = |(package, wgpu): (&str, u32), source: String| {
+        format!(
+            "lutquant = {{ package = {package:?}, {source}, default-features = false, features = [\"iq4\"] }}\n\
+             wgpu = {{ version = \"{wgpu}\", default-features = false, features = {BACKENDS:?} }}\n"
+        )
+    };
+    for core in CORES {
+        run_app(&format!("{}-from-git", core.0), lean(core, format!("git = {url:?}")))?;
+    }
+
+    println!("Running it against a clone without symbolic links, as on Windows");
+    let clone = ["clone", "--quiet", "--config", "core.symlinks=false", &url, "clone"];
+    process::run(Command::new("git").args(clone).current_dir(outside.path()))?;
+    run_app("without-links", lean(CORES[1], format!("path = \"../clone/crates/{}\"", CORES[1].0)))?;
+
+    println!("Packaging lutquant-burn, and resolving it from the last commit");
+    // Its lock file could be made only from lutquant's published crates.
+    let package = ["package", "--no-verify", "--allow-dirty", "--exclude-lockfile"];
+    process::run(user_cargo(&burn::folder()).args(package))?;
+    let folder = write_app(outside.path(), "with-burn", &format!("lutquant-burn = {{ git = {url:?} }}\n"))?;
+    process::run(user_cargo(&folder).arg("generate-lockfile"))?;
+    ensure_one_wgpu(&folder)?;
 
     println!("Installing the command from the last commit");
     let install = ["install", "--debug", "--root", ".", "--git", &url, "lutquant-cli"];
@@ -70,8 +101,11 @@ pub fn run() -> Result<()> {
     process::run(environment.apply(&mut Command::new(outside.path().join("bin/lutquant"))).arg("check"))
 }
 
-const OWN_WGPU: &str =
-    r#"wgpu = { version = "31", default-features = false, features = ["vulkan", "metal", "dx12", "webgpu"] }"#;
+pub fn ensure_one_wgpu(app: &Path) -> Result<()> {
+    let count = fs::read_to_string(app.join("Cargo.lock"))?.lines().filter(|line| *line == "name = \"wgpu\"").count();
+    ensure!(count == 1, "the lock file of {} holds {count} versions of wgpu", app.display());
+    Ok(())
+}
 
 fn write_app(outside: &Path, name: &str, dependencies: &str) -> Result<PathBuf> {
     let folder = outside.join(name);
@@ -95,10 +129,13 @@ impl Workspace {
 
     /// Each legal file at the root, with a place that should hold a copy of it.
     fn legal_copies(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        let of_package = |package: &Package| {
-            LEGAL_FILES.map(|file| (self.workspace_root.join(file), package.manifest_path.with_file_name(file)))
-        };
-        self.packages.iter().flat_map(of_package)
+        let beside =
+            |manifest: PathBuf| LEGAL_FILES.map(|file| (self.workspace_root.join(file), manifest.with_file_name(file)));
+        self.manifests().flat_map(beside)
+    }
+
+    fn manifests(&self) -> impl Iterator<Item = PathBuf> {
+        self.packages.iter().map(|package| package.manifest_path.clone()).chain([burn::folder().join("Cargo.toml")])
     }
 }
 
@@ -107,11 +144,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_cores_differ_only_in_their_wgpu() {
+        let [newest, others @ ..] = CORES.map(|(name, _)| {
+            let manifest = fs::read_to_string(process::root().join(format!("crates/{name}/Cargo.toml"))).unwrap();
+            let shared = &manifest[manifest.find("[features]").unwrap()..manifest.find("[dev-dependencies]").unwrap()];
+            shared.lines().filter(|line| !line.starts_with("wgpu")).map(String::from).collect::<Vec<_>>()
+        });
+        others.into_iter().for_each(|other| assert_eq!(other, newest));
+    }
+
+    #[test]
     fn every_published_crate_has_its_readme_and_licences() {
         let workspace = Workspace::published().unwrap();
         assert!(workspace.packages.iter().any(|package| package.name == "lutquant"));
-        for package in &workspace.packages {
-            assert!(package.manifest_path.with_file_name("README.md").exists(), "{} has no README", package.name);
+        for manifest in workspace.manifests() {
+            assert!(manifest.with_file_name("README.md").exists(), "{} has no README", manifest.display());
         }
         for (original, copy) in workspace.legal_copies() {
             assert!(

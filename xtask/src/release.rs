@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use xtask::process;
 use xtask::rust::CondaRust;
 
-use crate::package;
+use crate::{frameworks, package};
 
 /// The commit whose public API every release keeps.
 const BASELINE: &str = "f737c97";
@@ -19,6 +19,7 @@ const STEPS: &[(&str, Step)] = &[
     ("the packages", package::run),
     ("the public API against the baseline", public_api),
     ("the workspace on the stated Rust version", stated_rust),
+    ("the programs for bevy, eframe and burn", frameworks::check),
 ];
 
 pub fn run() -> Result<()> {
@@ -34,6 +35,8 @@ pub fn run() -> Result<()> {
 fn public_api() -> Result<()> {
     let mut check = semver_checks()?;
     check.args(["semver-checks", "--workspace", "--baseline-rev", BASELINE]);
+    // The baseline lacks it, and its source is lutquant's.
+    check.args(["--exclude", "lutquant-wgpu30"]);
     // Left to the version numbers, it would allow anything from 0.1 to 0.2.
     check.args(["--release-type", "minor"]);
     // The features that are off by default, such as `test-hooks`, are outside the promise.

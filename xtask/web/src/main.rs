@@ -54,7 +54,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let dir = process::target_dir()?.join("web");
     let toolchain = Toolchain::provide(&dir)?;
     if arguments.clippy {
-        let packages = ["--package", "lutquant", "--package", "lutquant-web"];
+        let packages = ["lutquant", "lutquant-wgpu30", "lutquant-web"].map(|name| format!("--package={name}"));
         return process::run(toolchain.cargo("clippy")?.args(packages).args(["--", "-D", "warnings"]));
     }
     let mut files = server::files_in(&site::build(&toolchain, &dir)?)?;
