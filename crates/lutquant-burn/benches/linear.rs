@@ -24,10 +24,12 @@ fn main() -> Result<()> {
     let (device, setup) = Device::wgpu_options().init_with_setup()?;
     let (bridge, adapter) = (block_on(Bridge::new(&device, &setup))?, setup.adapter.get_info());
     // A software adapter only shows that this runs.
-    let (wide, narrow, laps) = if adapter.device_type == wgpu::DeviceType::Cpu { (96, 64, 1) } else { (14336, 4096, 32) };
+    let (wide, narrow, laps) =
+        if adapter.device_type == wgpu::DeviceType::Cpu { (96, 64, 1) } else { (14336, 4096, 32) };
     let shapes = [[wide, narrow], [narrow, wide]];
     // This scale keeps the activations of the chain in range.
-    let blocks = shapes.map(|[m, k]| Random(k as u64).blocks(FORMAT, m * k, scale_for_rms(FORMAT, (k as f32).powf(-0.5))));
+    let blocks =
+        shapes.map(|[m, k]| Random(k as u64).blocks(FORMAT, m * k, scale_for_rms(FORMAT, (k as f32).powf(-0.5))));
     let matrices = (0..LAYERS).map(|layer| Matrix::new(FORMAT, &shapes[layer % 2], &blocks[layer % 2]));
     let matrices: Vec<Matrix<'_>> = matrices.collect::<std::result::Result<_, _>>()?;
 

@@ -55,6 +55,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn decode(model: &Model, name: &str, device: &Device) -> Result<Tensor<3>, Error> {
     let tensor = model.tensor(name)?;
     let shape = tensor.as_matrix()?.descriptor().clone();
-    let weights = TensorData::new(reference::dequantize(&tensor, 0..shape.rows())?, [1, shape.rows(), shape.row_length()]);
+    let weights =
+        TensorData::new(reference::dequantize(&tensor, 0..shape.rows())?, [1, shape.rows(), shape.row_length()]);
     Ok(Tensor::<3>::from_data(weights, device).transpose())
 }

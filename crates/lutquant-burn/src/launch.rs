@@ -69,7 +69,8 @@ impl<Op: Rowwise> Launch<Op> {
     fn run(&self, input: &CubeTensor, output: &CubeTensor) -> Result<(), Failure> {
         let (x, y, shape) = (Memory::of(input)?, Memory::of(output)?, output.meta.shape());
         let stride = shape[shape.num_dims() - 1];
-        let call = self.op.bind_rows(x.slice().into(), View::strided(y.slice(), stride), shape.num_elements() / stride)?;
+        let call =
+            self.op.bind_rows(x.slice().into(), View::strided(y.slice(), stride), shape.num_elements() / stride)?;
         // burn submits in batches. Those that write the input, or last used the output's memory, must come first.
         input.client.flush()?;
         for part in call.parts() {

@@ -66,7 +66,12 @@ impl QuantizedLinearConfig {
     }
 
     /// The layer of any matrix, such as a [`Matrix::stack`](lutquant::Matrix::stack) of several tensors.
-    pub async fn init(&self, bridge: &Bridge, weights: &impl AsMatrix, bias: Option<&[f32]>) -> Result<QuantizedLinear> {
+    pub async fn init(
+        &self,
+        bridge: &Bridge,
+        weights: &impl AsMatrix,
+        bias: Option<&[f32]>,
+    ) -> Result<QuantizedLinear> {
         let (dtype, float_type) = bridge.float_type(self.dtype)?;
         let mut builder = (bridge.context().matmul(&bridge.upload(weights).await?))
             .max_columns(MOST_ROWS)

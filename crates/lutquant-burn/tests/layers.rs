@@ -21,7 +21,8 @@ static BRIDGE: LazyLock<Bridge> = LazyLock::new(|| block_on(Bridge::new(&BURN.0,
 
 #[test]
 fn linear_layers_agree_with_dense_ones_for_any_batch() {
-    for (format, precision, bound) in [(Format::Iq4Nl, Precision::Exact, 1e-10), (Format::Iq2Xs, Precision::Fast, 2e-4)] {
+    for (format, precision, bound) in [(Format::Iq4Nl, Precision::Exact, 1e-10), (Format::Iq2Xs, Precision::Fast, 2e-4)]
+    {
         let (layer, dense) = pair(format, SHAPE, config().with_precision(precision));
         assert_eq!([layer.d_output(), layer.d_input()], SHAPE);
         let x = random([256]).tanh();
@@ -126,14 +127,22 @@ fn mistakes_are_named_and_leave_the_layer_usable() {
     let init = |config: QuantizedLinearConfig, shape: &[usize], bias: Option<&[f32]>| {
         message(block_on(config.init(&BRIDGE, &Matrix::new(Format::Iq4Nl, shape, &blocks).unwrap(), bias)).err())
     };
-    assert_eq!(init(config(), &[2, 3, 32], None), "the weights have the shape [2, 3, 32], but a layer needs one matrix");
+    assert_eq!(
+        init(config(), &[2, 3, 32], None),
+        "the weights have the shape [2, 3, 32], but a layer needs one matrix"
+    );
     assert!(init(config().with_dtype(DType::BF16), &[6, 32], None).ends_with("not in BF16"));
     assert!(init(config(), &[6, 32], Some(&[1.0; 5])).contains("the length of the bias"));
-    assert!(message(block_on(config().load(&BRIDGE, &gguf(Format::Q8_0, SHAPE), "y.weight")).err()).contains("y.weight"));
+    assert!(
+        message(block_on(config().load(&BRIDGE, &gguf(Format::Q8_0, SHAPE), "y.weight")).err()).contains("y.weight")
+    );
 
     let (device, queue) = block_on(BURN.1.adapter.request_device(&Default::default())).unwrap();
     let other_setup = WgpuSetup { device, queue, ..BURN.1.clone() };
-    assert_eq!(message(block_on(Bridge::new(&BURN.0, &other_setup)).err()), "wrong device: the setup is that of another");
+    assert_eq!(
+        message(block_on(Bridge::new(&BURN.0, &other_setup)).err()),
+        "wrong device: the setup is that of another"
+    );
     let other_device = Device::wgpu_options().setup(other_setup).init().unwrap();
     assert!(matches!(layer.forward(Tensor::<1>::empty([256], &other_device)), Err(Error::WrongDevice { .. })));
 

@@ -20,3 +20,18 @@ mod sample {
 mod harness;
 
 use sample::common;
+
+/// A kernel that this wgpu's compiler refused would only make ops slower, which no other test need notice.
+#[test]
+fn naga_takes_every_shader() {
+    use lutquant::wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
+
+    let entries = lutquant::catalogue::entries();
+    assert!(entries.iter().any(|entry| entry.name.starts_with("matmul/gemm")));
+    for entry in entries {
+        let module = lutquant::wgpu::naga::front::wgsl::parse_str(&entry.source());
+        let module = module.unwrap_or_else(|error| panic!("{}: {error}", entry.name));
+        let verdict = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        assert!(verdict.is_ok(), "{}: {:?}", entry.name, verdict.err());
+    }
+}

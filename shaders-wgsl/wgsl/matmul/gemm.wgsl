@@ -15,6 +15,7 @@ enable subgroups;
 // import matmul/epilogue: ROWS_PER_WORD, clear_if_no_expert, store, store_unchecked
 // import matmul/jobs: Job, MatmulArgs, first_tile_of, is_in_this_segment, job_at, x_start_of
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
+// slot halves (matmul/halves_by_bitcast or matmul/halves_by_packing): as_halves, as_words
 // slot table (common/table or common/no_table): TableEntry, load_table, store_table
 // slot to_f16 (matmul/integers_to_f16 or matmul/floats_to_f16): quad_as_f16
 const MAX_WIDTH = 32u; // param: the widest that a subgroup may be
@@ -226,7 +227,7 @@ fn decode_w(sources: Sources, loaded: LoadedW, step: u32, thread: u32) -> Decode
             let scale = select(0.0, sources.row_scales[load], CHUNKS % STEP_CHUNKS == 0u || chunk < CHUNKS);
             let values = decode(loaded[load], min(chunk, CHUNKS - 1u));
             for (var quad = 0u; quad < 8u; quad++) { // unroll
-                decoded[load][quad] = bitcast<vec2<u32>>(quad_as_f16(values, quad, scale));
+                decoded[load][quad] = as_words(quad_as_f16(values, quad, scale));
             }
         }
     }
@@ -239,7 +240,7 @@ fn stage_w(decoded: DecodedW, thread: u32) {
         if has_chunk(load, thread) {
             let at = line_start(item % BLOCK_M) + 8u * (item / BLOCK_M);
             for (var quad = 0u; quad < 8u; quad++) { // unroll
-                staged[at + quad] = bitcast<vec4<f16>>(decoded[load][quad]);
+                staged[at + quad] = as_halves(decoded[load][quad]);
             }
         }
     }
@@ -252,8 +253,8 @@ fn stage_x(loaded: LoadedX, thread: u32) {
         let item = load * THREADS + thread;
         if (load + 1u) * THREADS <= BLOCK_N * STEP_X_VECTORS || item < BLOCK_N * STEP_X_VECTORS {
             let at = first + line_start(BLOCK_M + load * THREADS / STEP_X_VECTORS);
-            staged[at] = bitcast<vec4<f16>>(loaded[load].xy);
-            staged[at + 1u] = bitcast<vec4<f16>>(loaded[load].zw);
+            staged[at] = as_halves(loaded[load].xy);
+            staged[at + 1u] = as_halves(loaded[load].zw);
         }
     }
 }

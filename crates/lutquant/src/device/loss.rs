@@ -42,7 +42,7 @@ impl Loss {
     }
 
     /// Returns whether it is known now.
-    fn note(&self, is_lost: bool) -> bool {
+    pub fn note(&self, is_lost: bool) -> bool {
         self.is_known.fetch_or(is_lost, Ordering::Relaxed) || is_lost
     }
 

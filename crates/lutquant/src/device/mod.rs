@@ -11,6 +11,7 @@ mod request;
 mod scope;
 mod traits;
 mod transfer;
+pub(crate) mod wgpu_version;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -31,14 +31,18 @@ impl Pace {
     }
 
     pub async fn pause(&mut self) {
-        let mut has_paused = false;
-        poll_fn(|task| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { come_back(task) }).await;
+        yield_now().await;
         *self = Self::start();
     }
 
     fn is_used_up(&self) -> bool {
         self.0.elapsed() > SLICE
     }
+}
+
+pub(super) async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|task| if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { come_back(task) }).await;
 }
 
 /// As `join_all`, but one `poll` serves only as many of the futures as fit a slice.

@@ -44,7 +44,7 @@ pub(crate) struct Segment {
 
 impl Drop for Uploaded {
     fn drop(&mut self) {
-        self.context.reclaim();
+        self.context.poll_device();
     }
 }
 
@@ -63,7 +63,7 @@ impl Weights {
     /// weights is then an error. A browser otherwise frees dropped weights only when it collects garbage.
     pub fn destroy(&self) {
         self.0.segments.iter().for_each(|segment| segment.buffer.destroy());
-        self.0.context.reclaim();
+        self.0.context.poll_device();
     }
 
     pub(crate) fn context(&self) -> &Context {

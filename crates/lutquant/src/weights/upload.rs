@@ -31,7 +31,8 @@ impl Context {
         let plans = SegmentPlan::split(descriptor, &self.traits())?;
         let table = self.table(descriptor.format()).await?;
         let allocate = |context: Context| async move {
-            context.reclaim();
+            // Weights that were dropped while in use make room first.
+            context.poll_device();
             let mut segments = Vec::new();
             for plan in plans {
                 let allocate = || context.storage_buffer("lutquant weights", plan.bytes());

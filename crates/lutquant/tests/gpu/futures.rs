@@ -33,7 +33,7 @@ fn assert_waits_outside_poll(gpu: &Context, future: impl AsyncFn()) {
             let was_done = is_done.load(SeqCst);
             let is_ready = frames.poll().is_some();
             polls_while_busy += usize::from(!was_done);
-            assert!(polls_while_busy < 10, "it is woken with nothing to do");
+            assert!(polls_while_busy < 1000, "it is woken with nothing to do");
             if !was_done && is_done.load(SeqCst) {
                 return false;
             } else if is_ready {

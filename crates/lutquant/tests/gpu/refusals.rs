@@ -76,7 +76,11 @@ fn limits_below_what_an_op_binds() {
     refused!(block_on(upload), TooLarge, "the format's table, in bytes, is 8192, but can be at most 4096");
     assert_works(&gpu);
 
-    let gpu = open_with(|limits| limits.max_storage_buffers_per_shader_stage = 4);
+    let gpu = open_with(|limits| {
+        // wgpu raises the first to the others.
+        limits.max_storage_buffers_per_shader_stage = 4;
+        (limits.max_storage_buffers_in_vertex_stage, limits.max_storage_buffers_in_fragment_stage) = (4, 4);
+    });
     let buffers = "the number of storage buffers of a shader is 7, but can be at most 4";
     refused!(block_on(gpu.matmul(&upload_ones(&gpu, &[3, 32])).prepare()), TooLarge, buffers);
 }

@@ -8,8 +8,8 @@ use futures_util::FutureExt;
 use futures_util::future::Map;
 use rayon::prelude::*;
 
-use super::poller::{self, Watched};
-use crate::device::completion::Signal;
+use super::poller;
+use crate::device::completion::Watched;
 use crate::device::lock;
 use crate::error::Result;
 use crate::{Context, Error};
@@ -50,16 +50,16 @@ impl Context {
     }
 
     /// Keeps the device polled until wgpu has called or dropped the callback that holds `signal`.
-    pub(crate) fn poll_for(&self, signal: &Signal) -> Result<()> {
+    pub(crate) fn keep_polling_for(&self, signal: Watched) -> Result<()> {
         let started = self.0.background.poller.get_or_init(|| start_poller(self.device().clone()));
         let (watched, _) = started.as_ref().map_err(Error::clone)?;
-        watched.send(Arc::downgrade(&signal.0)).map_err(|_| Error::DeviceLost)
+        watched.send(signal).map_err(|_| Error::DeviceLost)
     }
 
-    /// Frees what only finished submissions still hold. wgpu notices that they are finished when it is polled.
-    pub(crate) fn reclaim(&self) {
-        if !self.0.loss.is_lost_now() {
-            poller::poll(self.device());
+    /// Runs the callbacks of finished submissions and frees what only they still hold, without waiting.
+    pub(crate) fn poll_device(&self) {
+        if !self.0.loss.is_known() && !poller::poll(self.device()) {
+            self.0.loss.note(true);
         }
     }
 }

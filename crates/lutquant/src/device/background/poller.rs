@@ -3,19 +3,15 @@
 //! It never waits inside wgpu, which would hold a lock that the app needs to present a frame or destroy a buffer.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Weak;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crate::device::completion::Slot;
+use crate::device::completion::Watched;
 use crate::device::lock;
 
 /// Short work is over sooner than a thread can sleep and wake.
 const BUSY_FOR: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-
-/// A signal that wgpu holds.
-pub(super) type Watched = Weak<Slot>;
 
 /// Returns once the sender is dropped.
 pub(super) fn run(device: &wgpu::Device, incoming: &Receiver<Watched>) {

@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 
 use crate::Context;
-use crate::device::completion::Signal;
+use crate::device::completion::Watched;
 use crate::error::Result;
 
 pub(crate) type BoxFuture<'a, T> = futures_util::future::LocalBoxFuture<'a, T>;
@@ -17,11 +17,11 @@ impl Context {
         work(self.clone()).boxed_local()
     }
 
-    pub(crate) fn poll_for(&self, _: &Signal) -> Result<()> {
+    pub(crate) fn keep_polling_for(&self, _: Watched) -> Result<()> {
         Ok(())
     }
 
-    pub(crate) fn reclaim(&self) {}
+    pub(crate) fn poll_device(&self) {}
 }
 
 pub(crate) fn for_each_in_parallel<T>(items: Vec<T>, work: impl Fn(T)) {

@@ -8,6 +8,7 @@ use super::activations::Activations;
 use super::bind::MatmulArgs;
 use super::kernel::{AnyKernel, MatmulKind, with_other_table_copies};
 use super::{Kernel, MatmulProblem};
+use crate::device::wgpu_version::BITCASTS_HALVES;
 use crate::device::{DeviceTraits, Feature};
 use crate::ops::KernelKind;
 
@@ -93,6 +94,7 @@ impl KernelKind<MatmulProblem> for Gemm {
     fn shaders(&self, problem: &MatmulProblem) -> Vec<Shader> {
         let shader = Shader::new::<MatmulArgs>("matmul/gemm")
             .slot("to_f16", if problem.row.is_quantized() { "matmul/integers_to_f16" } else { "matmul/floats_to_f16" })
+            .slot("halves", if BITCASTS_HALVES { "matmul/halves_by_bitcast" } else { "matmul/halves_by_packing" })
             .mma(self.mma_dim)
             .param("MAX_WIDTH", self.max_width)
             .param("SUBTILES_M", self.subtiles[0])
