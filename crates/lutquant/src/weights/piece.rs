@@ -1,12 +1,14 @@
 //! The tiles that are repacked and submitted together.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use lutquant_block::layout::TILE_ROWS;
 
 use super::{Descriptor, Segment};
 use crate::device::{Staging, for_each_in_parallel};
-use crate::{Context, Format};
+use crate::error::Result;
+use crate::{Context, Error, Format};
 
 const PIECE_BYTES: usize = 4 << 20;
 /// What one thread repacks at a time, within its cache.
@@ -52,30 +54,33 @@ impl Piece {
     }
 
     /// Call this inside an error scope. The staging buffer gets the tiles, and then their rows' exponents.
-    pub fn repack(self, context: &Context) -> Repacked {
+    pub fn repack(self, context: &Context) -> Result<Repacked> {
         let (Segment { plan, buffer }, first_tile) = (&self.segment, u64::from(self.tiles.start));
         let [tiles_bytes, exponents_bytes] =
             [plan.tile_bytes, TILE_ROWS as u64].map(|each| each * self.sources.len() as u64);
         let staging = context.upload_staging(tiles_bytes + exponents_bytes);
-        let write = |offset: u64, bytes: &[u8]| {
-            // A buffer that could not be made has no range, and the error scope says why.
-            if let Ok(mut range) = staging.0.get_mapped_range_mut(offset..offset + bytes.len() as u64) {
-                range.copy_from_slice(bytes);
-            }
-        };
+        let refusal = OnceLock::new();
+        let write =
+            |offset: u64, bytes: &[u8]| match staging.0.get_mapped_range_mut(offset..offset + bytes.len() as u64) {
+                Ok(mut range) => range.copy_from_slice(bytes),
+                Err(error) => _ = refusal.set(error.to_string()),
+            };
         let group = GROUP_BYTES.div_ceil(plan.tile_bytes as usize);
         for_each_in_parallel((0..).step_by(group).zip(self.sources.chunks(group)).collect(), |(tile, sources)| {
             let (words, exponents) = self.repack_tiles(sources);
             write(tile * plan.tile_bytes, bytemuck::cast_slice(&words));
             write(tiles_bytes + tile * TILE_ROWS as u64, exponents.as_flattened());
         });
+        if let Some(message) = refusal.into_inner() {
+            return Err(Error::Device { action: "uploading weights".into(), message });
+        }
         staging.0.unmap();
 
         let mut encoder = context.device().create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(&staging.0, 0, buffer, first_tile * plan.tile_bytes, tiles_bytes);
         let exponents_offset = plan.exponents_offset() + first_tile * TILE_ROWS as u64;
         encoder.copy_buffer_to_buffer(&staging.0, tiles_bytes, buffer, exponents_offset, exponents_bytes);
-        Repacked { copy: encoder.finish(), staging, allocation: self.bytes }
+        Ok(Repacked { copy: encoder.finish(), staging, allocation: self.bytes })
     }
 
     fn repack_tiles(&self, sources: &[Range<usize>]) -> (Vec<[u32; TILE_ROWS]>, Vec<[u8; TILE_ROWS]>) {

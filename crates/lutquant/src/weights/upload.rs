@@ -74,7 +74,7 @@ pub struct Upload {
     /// The segment, and the tile in it, where the next piece starts.
     next: (usize, u32),
     filling: Option<Piece>,
-    repacking: VecDeque<Task<Repacked>>,
+    repacking: VecDeque<Task<Result<Repacked>>>,
     submitted: Option<Completion>,
     spare: Vec<u8>,
     pace: Pace,
@@ -138,7 +138,7 @@ impl Upload {
         self.repacking.push_back(context.scoped_in_background("uploading weights", |context| piece.repack(context)));
         let kept = if self.next.0 == self.weights.segments.len() { 0 } else { MOST_REPACKING };
         while self.repacking.len() > kept {
-            let Repacked { copy, staging, allocation } = self.repacking.pop_front().expect("it is not empty").await?;
+            let Repacked { copy, staging, allocation } = self.repacking.pop_front().expect("it is not empty").await??;
             context.scoped("uploading weights", || context.queue().submit([copy])).await?;
             drop(staging);
             self.spare = allocation;

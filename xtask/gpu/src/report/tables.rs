@@ -38,6 +38,11 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
             "Format | Rows | ms | GB/s | Extra host memory, MiB | GPU bytes ÷ file",
             of(Op::Upload).map(upload).collect(),
         ),
+        "read" => ("Numbers | µs", of(Op::Read).map(|row| vec![row.n.to_string(), time(row.us)]).collect()),
+        "frames" => (
+            "MB | Longest poll, µs | Median poll, µs | The app's longest submit, µs | Frames | Seconds",
+            of(Op::FrameLoop).map(frames).collect(),
+        ),
         _ => bail!("there is no table called {table:?}"),
     };
     let rule = "--:|".repeat(heading.matches('|').count());
@@ -150,6 +155,14 @@ fn upload(row: &Row) -> Line {
     let figures =
         [detail(row, "gb_per_s", 1), detail(row, "extra_host_mib", 1), detail(row, "gpu_bytes_per_file_byte", 3)];
     [row.format.to_uppercase(), row.n.to_string(), time(row.us / 1e3)].into_iter().chain(figures).collect()
+}
+
+fn frames(row: &Row) -> Line {
+    let figures = [("median_poll_us", 0), ("longest_submit_us", 0), ("frames", 0), ("seconds", 1)];
+    [row.n.to_string(), time(row.us)]
+        .into_iter()
+        .chain(figures.map(|(name, digits)| detail(row, name, digits)))
+        .collect()
 }
 
 /// The means over the lookup-table formats, if any was measured.
