@@ -33,7 +33,7 @@ impl Loss {
 
     /// As far as can be told without waiting. Natively that is certain.
     pub fn is_lost_now(&self) -> bool {
-        self.note(cfg!(not(target_family = "wasm")) && self.ignores_a_mistake())
+        self.note(cfg!(not(target_family = "wasm")) && self.ignores_a_mistake().now_or_never() == Some(true))
     }
 
     /// Also waits for a browser's answer, since Firefox reports errors before it reports their cause.
@@ -46,10 +46,12 @@ impl Loss {
         self.is_known.fetch_or(is_lost, Ordering::Relaxed) || is_lost
     }
 
-    /// A lost device reports no errors. This probe allocates nothing, so it never waits for a thread that does.
-    fn ignores_a_mistake(&self) -> bool {
-        let (_, verdict) = catch_errors(&self.device, "probing the device", || self.probe(wgpu::BufferUsages::empty()));
-        matches!(verdict.now_or_never(), Some(Ok(())))
+    /// Makes a mistake now, and says whether it went unreported, as on a lost device. That allocates nothing, so it never
+    /// waits for a thread that does, and a browser answers it together with the scopes before it.
+    pub fn ignores_a_mistake(&self) -> impl Future<Output = bool> + use<> {
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::Validation);
+        self.probe(wgpu::BufferUsages::empty());
+        scope.pop().map(|error| error.is_none())
     }
 
     async fn refuses_to_map(&self) -> bool {

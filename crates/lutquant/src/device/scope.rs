@@ -34,11 +34,11 @@ impl Context {
         work: Work,
     ) -> (T, impl Future<Output = Result<()>> + use<T, Work>) {
         let (value, errors) = catch_errors(self.device(), action, work);
-        let loss = self.0.loss.clone();
+        let (loss, is_silent) = (self.0.loss.clone(), self.0.loss.ignores_a_mistake());
         // A lost device reports nothing, or only the invalid objects that it then makes.
         let verdict = async move {
             let verdict = errors.await;
-            let is_lost = if verdict.is_ok() { loss.is_lost_now() } else { loss.is_lost().await };
+            let is_lost = if verdict.is_ok() && !is_silent.await { loss.is_known() } else { loss.is_lost().await };
             if is_lost { Err(Error::DeviceLost) } else { verdict }
         };
         (value, verdict)
