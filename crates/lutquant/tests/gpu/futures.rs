@@ -1,47 +1,31 @@
 //! Futures hand control back while the GPU or the context's threads work, and those threads rest and end.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use lutquant::{Format, Matrix, Upload, prepare_all};
 
-use lutquant::{Context, Format, Matrix, Upload, prepare_all};
-
-use crate::common::{Device, Frames, Wait, assert_near, constant_rows, submit_pass, upload_ones};
+use crate::common::{Device, Frames, Wait, assert_near, constant_rows, upload_ones};
 
 #[test]
-fn no_poll_waits_for_the_gpu() {
-    let gpu = Device::WebGpu.open();
-    let (y, blocks) = (gpu.create_buffer(&[7u32]).wait(), constant_rows([1.0], 32));
-    let matrix = Matrix::new(Format::Iq4Nl, &[1, 32], &blocks).unwrap();
-    assert_waits_outside_poll(&gpu, async || assert_eq!(gpu.read::<u32>(&y).await.unwrap(), [7]));
-    assert_waits_outside_poll(&gpu, async || drop(gpu.upload(&matrix).await.unwrap()));
+fn futures_sleep_while_the_gpu_works() {
+    let (gpu, shape) = (Device::WebGpu.open(), [3072, 2048]);
+    let (y, blocks) = (gpu.create_zeroed_buffer(16 << 20).wait(), constant_rows([1.0], shape[0] * shape[1]));
+    let matrix = Matrix::new(Format::Iq4Nl, &shape, &blocks).unwrap();
+    assert_woken_by_the_poller(async || assert_eq!(gpu.read::<u32>(&y).await.unwrap().len(), 4 << 20));
+    assert_woken_by_the_poller(async || drop(gpu.upload(&matrix).await.unwrap()));
 }
 
-/// `future` cannot end before work that was submitted earlier. If it blocks, that work always ends during a poll that
-/// then goes straight on. If not, it is left asleep, unless the work is so short that more must be tried.
-fn assert_waits_outside_poll(gpu: &Context, future: impl AsyncFn()) {
-    let op = gpu.matmul(&upload_ones(gpu, &[1024, 1024])).prepare().wait();
-    let [x, y] = [(); 2].map(|()| gpu.create_zeroed_buffer(4 * 1024).wait());
-    let call = op.bind(&x, &y, 1).unwrap();
-    let is_left_asleep = |repeats: usize| {
-        submit_pass(gpu, |pass| (0..repeats).for_each(|_| call.record(pass)));
-        let is_done = Arc::new(AtomicBool::new(false));
-        let signal = is_done.clone();
-        gpu.queue().on_submitted_work_done(move || signal.store(true, SeqCst));
-        let (mut frames, mut polls_while_busy) = (Frames::new(future()), 0);
+/// A future that waited inside `poll`, or that kept waking itself, never would be. On a busy machine the GPU may be done
+/// before the future goes to sleep, so it gets many tries.
+fn assert_woken_by_the_poller(future: impl AsyncFn()) {
+    let sleeps = |_| {
+        let (mut frames, mut has_slept) = (Frames::new(future()), false);
         loop {
-            frames.await_waking();
-            let was_done = is_done.load(SeqCst);
-            let is_ready = frames.poll().is_some();
-            polls_while_busy += usize::from(!was_done);
-            assert!(polls_while_busy < 1000, "it is woken with nothing to do");
-            if !was_done && is_done.load(SeqCst) {
-                return false;
-            } else if is_ready {
-                return was_done && polls_while_busy > 0;
+            has_slept |= frames.await_waking().name() == Some("lutquant poller");
+            if frames.poll().is_some() {
+                return has_slept;
             }
         }
     };
-    assert!((2..16).any(|power| is_left_asleep(1 << power)), "the work always ended during a poll");
+    assert!((0..200).any(sleeps));
 }
 
 #[test]

@@ -4,19 +4,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 pub struct Frames<F> {
     future: Pin<Box<F>>,
     waker: Waker,
-    woken: Receiver<()>,
+    woken: Receiver<Thread>,
 }
 
-struct Alarm(SyncSender<()>);
+struct Alarm(SyncSender<Thread>);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        _ = self.0.try_send(());
+        _ = self.0.try_send(thread::current());
     }
 }
 
@@ -33,8 +34,9 @@ impl<F: Future> Frames<F> {
         self.poll()
     }
 
-    pub fn await_waking(&self) {
-        self.woken.recv_timeout(Duration::from_secs(300)).expect("the future was not woken");
+    /// Returns the thread that woke it.
+    pub fn await_waking(&self) -> Thread {
+        self.woken.recv_timeout(Duration::from_secs(300)).expect("the future was not woken")
     }
 
     pub fn poll(&mut self) -> Option<F::Output> {
