@@ -30,12 +30,16 @@ pub(crate) struct Completion {
 }
 
 impl Context {
-    /// The end of everything that has been submitted so far.
+    /// The end of everything that has been submitted so far, which the poller watches for from now on.
     pub(crate) fn submitted_work(&self) -> Completion {
-        let mut work = self.completion(|signal| self.queue().on_submitted_work_done(|| signal.send()));
+        let mut work = self.end_of_submissions();
         // An error recurs in `end`.
         _ = work.hand_over();
         work
+    }
+
+    pub(super) fn end_of_submissions(&self) -> Completion {
+        self.completion(|signal| self.queue().on_submitted_work_done(|| signal.send()))
     }
 
     pub(super) fn completion(&self, register: impl FnOnce(Signal)) -> Completion {

@@ -69,9 +69,10 @@ impl Context {
             let mapped = self.completion(|signal| {
                 staging.map_async(wgpu::MapMode::Read, .., |result| _ = result.map(|()| signal.send()));
             });
-            (Staging(staging), mapped)
+            (Staging(staging), mapped, self.end_of_submissions())
         });
-        let (staging, mapped) = started.await?;
+        // If this future is dropped, wgpu 30 cancels the mapping at once. `_copy` then has the device polled to its end.
+        let (staging, mapped, _copy) = started.await?;
         mapped.end().await?;
         let mut pace = Pace::start();
         for (start, step) in (0..).step_by(STEP_BYTES).zip(bytes.chunks_mut(STEP_BYTES)) {

@@ -68,6 +68,16 @@ fn a_future_that_is_dropped_after_any_poll_leaves_nothing() {
     }
 }
 
+#[test]
+fn a_read_that_is_dropped_while_the_gpu_copies_leaves_nothing() {
+    let gpu = Device::WebGpu.open();
+    let buffer = gpu.create_zeroed_buffer(32 << 20).wait();
+    for _ in 0..8 {
+        assert!(Frames::new(gpu.read::<u32>(&buffer)).poll().is_none());
+        assert_comes_true(|| bytes_labelled(&gpu, "lutquant staging") == 0);
+    }
+}
+
 fn after_a_submission() -> (Context, Weights, Call) {
     let gpu = Device::WebGpu.open();
     let weights = upload_ones(&gpu, &SHAPE);
