@@ -39,28 +39,36 @@ fn main() -> Result<()> {
     let dense: Vec<Linear> = matrices.iter().map(|matrix| dense(matrix, &device)).collect::<Result<_>>()?;
 
     println!("{}, {}; µs a step", adapter.name, adapter.driver_info);
-    println!("rows | burn f16 | {FORMAT} in burn | ratio | lutquant alone | the bridge adds");
+    println!(
+        "rows | burn f16 | {FORMAT} in burn | ratio | lutquant alone | the bridge adds | both with a tanh after each step"
+    );
     for rows in ROWS {
         let x = TensorData::new(Random(1).values(rows * narrow), [rows, narrow]);
         let x = Tensor::<2>::from_data(x, &device).cast(DType::F16);
-        let ours = || quantized.iter().try_fold(x.clone(), |x, layer| layer.forward(x));
-        let theirs = || dense.iter().fold(x.clone(), |x, layer| layer.forward(x));
-        let [actual, expected] = [ours()?, theirs()].map(|y| y.cast(DType::F32).into_data().try_into_vec::<f32>());
+        let ours = |x: Tensor<2>, layer: usize| -> Result<_> { Ok(quantized[layer].forward(x)?) };
+        let theirs = |x: Tensor<2>, layer: usize| -> Result<_> { Ok(dense[layer].forward(x)) };
+        let [actual, expected] = [(0..LAYERS).try_fold(x.clone(), ours)?, (0..LAYERS).try_fold(x.clone(), theirs)?]
+            .map(|y| y.cast(DType::F32).into_data().try_into_vec::<f32>());
         let error = reference::nmse(&actual?, &expected?);
         if error.is_nan() || error > LAYERS as f64 * 2e-4 {
             return Err(format!("the chains disagree by {error:e}").into());
         }
 
-        let in_burn = |lap: &dyn Fn() -> Result<Tensor<2>>| {
+        let in_burn = |step: &dyn Fn(Tensor<2>, usize) -> Result<Tensor<2>>| {
             median_us(laps, || {
-                // burn may skip work whose result is dropped.
-                let _results = (0..laps).map(|_| lap()).collect::<Result<Vec<_>>>()?;
+                let _result = (0..LAYERS).cycle().take(laps * LAYERS).try_fold(x.clone(), step)?;
                 Ok(device.sync()?)
             })
         };
-        let (theirs, ours) = (in_burn(&|| Ok(theirs()))?, in_burn(&|| Ok(ours()?))?);
-        let alone = alone(bridge.context(), &matrices, rows, laps)?;
-        println!("{rows} | {theirs:.1} | {ours:.1} | {:.2}× | {alone:.1} | {:.1}", theirs / ours, ours - alone);
+        let mixed =
+            [in_burn(&|x, layer| Ok(theirs(x, layer)?.tanh()))?, in_burn(&|x, layer| Ok(ours(x, layer)?.tanh()))?];
+        let (theirs, ours, alone) =
+            (in_burn(&theirs)?, in_burn(&ours)?, alone(bridge.context(), &matrices, rows, laps)?);
+        let (ratio, added) = (theirs / ours, ours - alone);
+        println!(
+            "{rows} | {theirs:.1} | {ours:.1} | {ratio:.2}× | {alone:.1} | {added:.1} | {:.1} / {:.1}",
+            mixed[0], mixed[1]
+        );
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use lutquant::{Call, Context, View, wgpu};
 
-type Failure = Box<dyn std::error::Error>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// The op that makes one row of output from each row of input, or from each id.
 pub(crate) trait Rowwise: Clone + fmt::Debug + Send + Sync + 'static {
@@ -59,7 +59,9 @@ impl<Op: Rowwise> Operation<FusionCubeRuntime> for Launch<Op> {
         });
         let (client, device) = (input.client.clone(), input.device.clone());
         let result = empty_device_contiguous_dtype(client, device, output.shape.clone(), output.dtype);
-        self.run(&input, &result).map_err(|cause| ExecutionError::generic(format!("lutquant: {cause}")))?;
+        // One visit to burn's device thread, where each request to its client would otherwise be one.
+        let ran = input.client.exclusive(|| self.run(&input, &result)).unwrap_or_else(|cause| Err(cause.into()));
+        ran.map_err(|cause| ExecutionError::generic(format!("lutquant: {cause}")))?;
         handles.register_float_tensor::<CubeBackend>(&output.id, result);
         Ok(())
     }
