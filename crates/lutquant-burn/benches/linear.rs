@@ -39,9 +39,7 @@ fn main() -> Result<()> {
     let dense: Vec<Linear> = matrices.iter().map(|matrix| dense(matrix, &device)).collect::<Result<_>>()?;
 
     println!("{}, {}; µs a step", adapter.name, adapter.driver_info);
-    println!(
-        "rows | burn f16 | {FORMAT} in burn | ratio | lutquant alone | the bridge adds | both with a tanh after each step"
-    );
+    println!("Rows | burn f16 | {FORMAT} in burn | Ratio | Alone | A submission a step | With tanh: f16 / {FORMAT}");
     for rows in ROWS {
         let x = TensorData::new(Random(1).values(rows * narrow), [rows, narrow]);
         let x = Tensor::<2>::from_data(x, &device).cast(DType::F16);
@@ -60,15 +58,12 @@ fn main() -> Result<()> {
                 Ok(device.sync()?)
             })
         };
-        let mixed =
+        let [theirs_mixed, ours_mixed] =
             [in_burn(&|x, layer| Ok(theirs(x, layer)?.tanh()))?, in_burn(&|x, layer| Ok(ours(x, layer)?.tanh()))?];
-        let (theirs, ours, alone) =
-            (in_burn(&theirs)?, in_burn(&ours)?, alone(bridge.context(), &matrices, rows, laps)?);
-        let (ratio, added) = (theirs / ours, ours - alone);
-        println!(
-            "{rows} | {theirs:.1} | {ours:.1} | {ratio:.2}× | {alone:.1} | {added:.1} | {:.1} / {:.1}",
-            mixed[0], mixed[1]
-        );
+        let [theirs, ours] = [in_burn(&theirs)?, in_burn(&ours)?];
+        let [together, apart] = alone(bridge.context(), &matrices, rows, laps)?;
+        print!("{rows} | {theirs:.1} | {ours:.1} | {:.2}× | ", theirs / ours);
+        println!("{together:.1} | {apart:.1} | {theirs_mixed:.1} / {ours_mixed:.1}");
     }
     Ok(())
 }
@@ -82,8 +77,8 @@ fn dense(matrix: &Matrix<'_>, device: &Device) -> Result<Linear> {
     Ok(Linear { weight: Param::from_tensor(weights.transpose()), bias: None })
 }
 
-/// The same chain, bound once and recorded into one pass a lap.
-fn alone(gpu: &Context, matrices: &[Matrix<'_>], rows: usize, laps: usize) -> Result<f64> {
+/// The same chain without burn, bound once: in a submission a lap, and in one a step as the bridge must have it.
+fn alone(gpu: &Context, matrices: &[Matrix<'_>], rows: usize, laps: usize) -> Result<[f64; 2]> {
     let bytes = 2 * (rows * matrices[0].descriptor().rows()) as u64;
     let buffers = [block_on(gpu.create_zeroed_buffer(bytes))?, block_on(gpu.create_zeroed_buffer(bytes))?];
     let mut calls: Vec<Call> = Vec::new();
@@ -92,16 +87,19 @@ fn alone(gpu: &Context, matrices: &[Matrix<'_>], rows: usize, laps: usize) -> Re
         let op = block_on(builder.input_type(FloatType::F16).output_type(FloatType::F16).prepare())?;
         calls.push(op.bind(&buffers[layer % 2], &buffers[1 - layer % 2], rows)?);
     }
-    median_us(laps, || {
-        for _ in 0..laps {
-            let mut encoder = gpu.device().create_command_encoder(&Default::default());
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            calls.iter().for_each(|call| call.record(&mut pass));
-            drop(pass);
-            gpu.queue().submit([encoder.finish()]);
-        }
-        Ok(block_on(gpu.read::<u32>(buffers[0].slice(..4))).map(drop)?)
-    })
+    let in_submissions_of = |steps: usize| {
+        median_us(laps, || {
+            for calls in (0..laps).flat_map(|_| calls.chunks(steps)) {
+                let mut encoder = gpu.device().create_command_encoder(&Default::default());
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                calls.iter().for_each(|call| call.record(&mut pass));
+                drop(pass);
+                gpu.queue().submit([encoder.finish()]);
+            }
+            Ok(block_on(gpu.read::<u32>(buffers[0].slice(..4))).map(drop)?)
+        })
+    };
+    Ok([in_submissions_of(LAYERS)?, in_submissions_of(1)?])
 }
 
 /// The first runs compile, tune and raise the GPU's clock.
