@@ -66,10 +66,11 @@ impl Problem for ConvProblem {
         let inputs = ConvInputs { x: &x[..], weights: &weights, bias: Some(&bias) };
         let expected = ssm_conv(shape, inputs, &history, &ids, tokens)?;
 
+        let bias = context.create_buffer(&bias).await?;
         let inputs = ConvInputs {
             x: &context.create_buffer(&x).await?,
             weights: &context.create_buffer(&weights).await?,
-            bias: Some(&context.create_buffer(&bias).await?),
+            bias: Some(&bias),
         };
         let (y, final_state) = (context.create_buffer(&x).await?, context.create_buffer(&history).await?);
         let (history, ids) = (context.create_buffer(&history).await?, context.create_buffer(&ids).await?);
