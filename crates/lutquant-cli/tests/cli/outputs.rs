@@ -133,6 +133,23 @@ fn a_lack_of_memory_is_one_line() {
     assert_eq!(folder.count_files(), 2);
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn a_lack_of_memory_in_the_driver_is_one_line() {
+    let folder = Folder::new();
+    // It fits, and leaves too little for lavapipe.
+    folder.write_npy("x.npy", "<f4", false, "(4000000, 64)", &[]);
+    let header_bytes = folder.read("x.npy").len() as u64;
+    File::options().write(true).open(folder.path("x.npy")).unwrap().set_len(header_bytes + 1_024_000_000).unwrap();
+    let mut command = in_shell(&folder, "ulimit -v 1740800;", "matmul model.gguf dense.weight x.npy -o y.npy");
+    let output = command.stderr(Stdio::piped()).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    // Which allocation fails depends on the driver, and a lean one succeeds.
+    let expected = if output.status.success() { (Some(0), 0, 3) } else { (Some(1), 1, 2) };
+    let errors = message.lines().filter(|line| line.starts_with("error: ")).count();
+    assert_eq!((output.status.code(), errors, folder.count_files()), expected, "{message}");
+}
+
 fn in_shell(folder: &Folder, before: &str, line: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{before} exec \"$0\" {line}"), env!("CARGO_BIN_EXE_lutquant")]);
