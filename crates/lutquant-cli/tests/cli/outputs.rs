@@ -141,7 +141,7 @@ fn a_lack_of_memory_in_the_driver_is_one_line() {
     folder.write_npy("x.npy", "<f4", false, "(4000000, 64)", &[]);
     let header_bytes = folder.read("x.npy").len() as u64;
     File::options().write(true).open(folder.path("x.npy")).unwrap().set_len(header_bytes + 1_024_000_000).unwrap();
-    let mut command = in_shell(&folder, "ulimit -v 1740800;", "matmul model.gguf dense.weight x.npy -o y.npy");
+    let mut command = in_shell(&folder, "ulimit -v 1536000;", "matmul model.gguf dense.weight x.npy -o y.npy");
     let output = command.stderr(Stdio::piped()).output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     // Which allocation fails depends on the driver, and a lean one succeeds.
