@@ -13,8 +13,8 @@ use crate::{Capabilities, Error, Format};
 /// It is cheap to clone, and natively it is `Send + Sync`, as is everything made from it. It never changes the
 /// device's error handlers, and only uploads and the calls that return host data submit to the queue.
 ///
-/// Natively it compiles, repacks and polls the device on threads of its own, which end with it. So wgpu may run the
-/// app's own callbacks, such as that of `map_async`, on one of them.
+/// Natively it compiles, repacks and polls the device on threads of its own, which start and end with it. So wgpu may
+/// run the app's own callbacks, such as that of `map_async`, on one of them.
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<State>);
 
@@ -40,7 +40,7 @@ impl Context {
             queue: queue.clone(),
             loss: Loss::watch(device),
             #[cfg(not(target_family = "wasm"))]
-            background: Default::default(),
+            background: crate::device::Background::start(device),
             pipelines: Pipelines::default(),
             workspace: Workspace::default(),
             tables: Mutex::default(),

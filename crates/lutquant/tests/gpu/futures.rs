@@ -81,8 +81,9 @@ fn threads_rest_while_idle_and_end_with_their_context() {
     };
     alone(module_path!(), "threads_rest_while_idle_and_end_with_their_context", || {
         let gpu = Device::WebGpu.open();
+        // No poll has to start them. A thread takes its name once it runs.
+        assert_comes_true(|| ours().len() >= 2);
         assert_works(&gpu);
-        assert!(ours().len() >= 2, "{:?}", ours());
         assert_comes_true(|| {
             let before = ours();
             std::thread::sleep(std::time::Duration::from_millis(300));

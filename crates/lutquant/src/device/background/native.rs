@@ -1,6 +1,6 @@
 //! A pool that compiles and repacks, and a thread that polls the device.
 
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
 use futures_channel::oneshot::{self, Canceled};
@@ -19,18 +19,24 @@ pub(crate) type BoxFuture<'a, T> = futures_util::future::BoxFuture<'a, T>;
 /// Work that has been started.
 pub(crate) type Task<T> = Map<oneshot::Receiver<Result<T>>, fn(Result<Result<T>, Canceled>) -> Result<T>>;
 
-/// A context's threads, which start at their first use.
-#[derive(Default)]
+/// A context's threads. A failure to start them is reported at each use.
 pub(crate) struct Background {
     /// Rayon's global pool may be all the app's, and blocked on our futures.
-    pool: OnceLock<Result<(rayon::ThreadPool, Threads)>>,
-    poller: OnceLock<Result<(mpsc::Sender<Watched>, Threads)>>,
+    pool: Result<(rayon::ThreadPool, Threads)>,
+    poller: Result<(mpsc::Sender<Watched>, Threads)>,
 }
 
 /// Threads that end when the pool or sender before them is dropped, and are then joined. A process that exits while one of
 /// them is still in the driver may crash.
 #[derive(Default)]
 struct Threads(Vec<JoinHandle<()>>);
+
+impl Background {
+    /// Starting a thread for each core takes longer than a `poll` may, so it is not left to the first use.
+    pub fn start(device: &wgpu::Device) -> Self {
+        Self { pool: start_pool(), poller: start_poller(device.clone()) }
+    }
+}
 
 impl Context {
     /// Queues `work` at once. It is skipped if the context is dropped before its turn.
@@ -39,7 +45,7 @@ impl Context {
         work: impl FnOnce(Context) -> F + Send + 'static,
     ) -> Task<T> {
         let ((sender, receiver), state) = (oneshot::channel(), Arc::downgrade(&self.0));
-        match self.0.background.pool.get_or_init(start_pool) {
+        match &self.0.background.pool {
             Err(error) => _ = sender.send(Err(error.clone())),
             Ok((pool, _)) => pool.spawn(move || {
                 let result = state.upgrade().map(|state| pollster::block_on(work(Context(state))));
@@ -51,8 +57,7 @@ impl Context {
 
     /// Keeps the device polled until wgpu has called or dropped the callback that holds `signal`.
     pub(crate) fn keep_polling_for(&self, signal: Watched) -> Result<()> {
-        let started = self.0.background.poller.get_or_init(|| start_poller(self.device().clone()));
-        let (watched, _) = started.as_ref().map_err(Error::clone)?;
+        let (watched, _) = self.0.background.poller.as_ref().map_err(Error::clone)?;
         watched.send(signal).map_err(|_| Error::DeviceLost)
     }
 
