@@ -123,11 +123,7 @@ fn a_signal_leaves_nothing_behind() {
 #[cfg(target_os = "linux")]
 fn a_lack_of_memory_is_one_line() {
     let folder = Folder::new();
-    folder.write_npy("x.npy", "<f4", false, "(8388608, 64)", &[]);
-    let header_bytes = folder.read("x.npy").len() as u64;
-    File::options().write(true).open(folder.path("x.npy")).unwrap().set_len(header_bytes + (2 << 30)).unwrap();
-    let mut command = in_shell(&folder, "ulimit -v 1536000;", "matmul model.gguf dense.weight x.npy -o y.npy");
-    let output = command.stderr(Stdio::piped()).output().unwrap();
+    let output = matmul_within_1500_mib(&folder, 8_388_608);
     let message = "error: out of memory: there is no room for another 2147483648 bytes\n";
     assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(1), message));
     assert_eq!(folder.count_files(), 2);
@@ -138,16 +134,22 @@ fn a_lack_of_memory_is_one_line() {
 fn a_lack_of_memory_in_the_driver_is_one_line() {
     let folder = Folder::new();
     // It fits, and leaves too little for lavapipe.
-    folder.write_npy("x.npy", "<f4", false, "(4000000, 64)", &[]);
-    let header_bytes = folder.read("x.npy").len() as u64;
-    File::options().write(true).open(folder.path("x.npy")).unwrap().set_len(header_bytes + 1_024_000_000).unwrap();
-    let mut command = in_shell(&folder, "ulimit -v 1536000;", "matmul model.gguf dense.weight x.npy -o y.npy");
-    let output = command.stderr(Stdio::piped()).output().unwrap();
+    let output = matmul_within_1500_mib(&folder, 4_000_000);
     let message = String::from_utf8_lossy(&output.stderr);
     // Which allocation fails depends on the driver, and a lean one succeeds.
     let expected = if output.status.success() { (Some(0), 0, 3) } else { (Some(1), 1, 2) };
     let errors = message.lines().filter(|line| line.starts_with("error: ")).count();
     assert_eq!((output.status.code(), errors, folder.count_files()), expected, "{message}");
+}
+
+/// X is a sparse file of zeros, with 256 bytes a column.
+#[cfg(target_os = "linux")]
+fn matmul_within_1500_mib(folder: &Folder, columns: u64) -> std::process::Output {
+    folder.write_npy("x.npy", "<f4", false, &format!("({columns}, 64)"), &[]);
+    let header_bytes = folder.read("x.npy").len() as u64;
+    File::options().write(true).open(folder.path("x.npy")).unwrap().set_len(header_bytes + 256 * columns).unwrap();
+    let mut command = in_shell(folder, "ulimit -v 1536000;", "matmul model.gguf dense.weight x.npy -o y.npy");
+    command.stderr(Stdio::piped()).output().unwrap()
 }
 
 fn in_shell(folder: &Folder, before: &str, line: &str) -> Command {
