@@ -32,7 +32,7 @@ pub(crate) struct Background {
 struct Threads(Vec<JoinHandle<()>>);
 
 impl Background {
-    /// Starting a thread for each core takes longer than a `poll` may, so it is not left to the first use.
+    /// Starting the threads takes longer than a `poll` may, so it is not left to the first use.
     pub fn start(device: &wgpu::Device) -> Self {
         Self { pool: start_pool(), poller: start_poller(device.clone()) }
     }
@@ -72,9 +72,15 @@ impl Context {
 fn start_pool() -> Result<(rayon::ThreadPool, Threads)> {
     let mut threads = Threads::default();
     // A panic drops its job's sender, which the waiting future reports.
-    let builder = rayon::ThreadPoolBuilder::new().panic_handler(drop);
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(workers()).panic_handler(drop);
     let pool = builder.spawn_handler(|worker| threads.spawn("lutquant worker", || worker.run())).build();
     Ok((pool.map_err(|_| no_thread())?, threads))
+}
+
+/// With a compiler on every core, the system takes the app's own thread off its core for milliseconds at a time.
+fn workers() -> usize {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    cores - cores / 4
 }
 
 fn start_poller(device: wgpu::Device) -> Result<(mpsc::Sender<Watched>, Threads)> {
