@@ -15,12 +15,23 @@ pub fn from_bytes(bytes: &[u8; 32], start: usize, count: usize) -> Quads {
     from_fn(|quad| (u32_at(bytes, quad) >> start) & (EACH_BYTE * ((1 << count) - 1)))
 }
 
+/// Codes of one bit, packed low bits first.
+#[inline]
+pub fn from_bits(bytes: &[u8; 4]) -> Quads {
+    from_fn(|quad| (bits(u32_at(bytes, 0), 4 * quad, 4) * 0x0020_4081) & EACH_BYTE)
+}
+
+/// Codes of two bits, packed low bits first.
+#[inline]
+pub fn from_bit_pairs(bytes: &[u8; 8]) -> Quads {
+    bytes.map(u32::from).map(|four| (four | four << 6 | four << 12 | four << 18) & (3 * EACH_BYTE))
+}
+
 /// Five-bit codes, from their low nibbles in split order and a bit array of their top bits.
 #[inline]
 pub fn from_nibbles_and_bits(nibbles: &[u8; 16], top_bits: &[u8; 4]) -> Quads {
-    let spread = |four: u32| (four * 0x0020_4081) & EACH_BYTE;
     let lows = from_fn(|quad| (u32_at(nibbles, quad % 4) >> (4 * (quad / 4))) & 0x0F0F_0F0F);
-    joined(lows, 4, from_fn(|quad| spread(bits(u32_at(top_bits, 0), 4 * quad, 4))))
+    joined(lows, 4, from_bits(top_bits))
 }
 
 /// Puts `highs` above `lows`, which are `low_width` bits wide.

@@ -2,7 +2,9 @@
 
 use lutquant_block::Block;
 use lutquant_block::decoder::Repack;
-use lutquant_linear::{Bf16, F16, F32, Q2K, Q3K, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0};
+use lutquant_linear::{
+    Bf16, F16, F32, Q1_0, Q2_0, Q2K, Q3K, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0, Tq1_0, Tq2_0,
+};
 use lutquant_testkit::checks::{largest_growth, with_scale};
 use lutquant_testkit::{
     EDGE_SCALES, Fields, Group, Sweep, assert_matches_ggml, for_all, format_checks, identical, random_blocks,
@@ -12,6 +14,7 @@ use lutquant_testkit::{
 format_checks! {
     q2_k: Q2K, q3_k: Q3K, q4_k: Q4K, q5_k: Q5K, q6_k: Q6K,
     q4_0: Q4_0, q4_1: Q4_1, q5_0: Q5_0, q5_1: Q5_1, q8_0: Q8_0,
+    q1_0: Q1_0, q2_0: Q2_0, tq1_0: Tq1_0, tq2_0: Tq2_0,
     float16: F16, bfloat16: Bf16, float32: F32,
 }
 
@@ -27,10 +30,14 @@ fn references_match_ggml() {
     assert_matches_ggml::<Q5_0>();
     assert_matches_ggml::<Q5_1>();
     assert_matches_ggml::<Q8_0>();
+    assert_matches_ggml::<Q1_0>();
+    assert_matches_ggml::<Q2_0>();
+    assert_matches_ggml::<Tq1_0>();
+    assert_matches_ggml::<Tq2_0>();
 }
 
 #[test]
-fn q4_0_q5_0_and_q8_0_follow_their_formulas() {
+fn the_formats_with_one_scale_first_follow_their_formulas() {
     fn check<B: Repack>(codes: u32, integer: fn(u32) -> f64, write_code: fn(&mut Fields, usize, u32)) {
         Sweep { codes, ..Sweep::NIBBLES }.check::<B>(
             |fields, i, group| {
@@ -40,6 +47,8 @@ fn q4_0_q5_0_and_q8_0_follow_their_formulas() {
             |group, _| group.scale.value * integer(group.code),
         );
     }
+    check::<Q1_0>(2, |code| 2.0 * f64::from(code) - 1.0, |fields, i, code| fields.item(2, 1, i, code));
+    check::<Q2_0>(4, |code| f64::from(code) - 1.0, |fields, i, code| fields.item(2, 2, i, code));
     check::<Q4_0>(16, |code| f64::from(code) - 8.0, |fields, i, code| fields.split_nibble(2, 16, i, code));
     check::<Q5_0>(32, |code| f64::from(code) - 16.0, |fields, i, code| write_five_bits(fields, 2, i, code));
     check::<Q8_0>(256, |code| f64::from(code as i8), |fields, i, code| fields.item(2, 8, i, code));
@@ -61,6 +70,36 @@ fn q4_1_and_q5_1_follow_their_formulas() {
     }
     check::<Q4_1>(16, |fields, i, code| fields.split_nibble(4, 16, i, code));
     check::<Q5_1>(32, |fields, i, code| write_five_bits(fields, 4, i, code));
+}
+
+#[test]
+fn tq2_0_follows_its_formula() {
+    Sweep { codes: 4, ..Sweep::NIBBLES }.check::<Tq2_0>(
+        |fields, i, group| {
+            write_bit_pair(fields, 0, i, group.code);
+            fields.half(64, group.scale);
+        },
+        |group, _| group.scale.value * (f64::from(group.code) - 1.0),
+    );
+}
+
+/// Also the 13 values of a byte that no quantizer writes.
+#[test]
+fn tq1_0_follows_its_formula_for_every_value_of_every_byte() {
+    // Each run of bytes: where it starts, its length, its first weight and its trits.
+    let runs = [(0, 32, 0, 5), (32, 16, 160, 5), (48, 4, 240, 4)];
+    for (&scale, turn) in EDGE_SCALES.iter().flat_map(|scale| (0..256).map(move |turn| (scale, turn))) {
+        let (mut fields, byte_at) = (Fields::of::<Tq1_0>(), |offset: usize| (turn + 37 * offset as u32) % 256);
+        (0..52).for_each(|offset| fields.item(0, 8, offset, byte_at(offset)));
+        fields.half(52, scale);
+        for (start, length, first, trits) in runs {
+            for (place, digit) in (0..length).flat_map(|place| (0..trits).map(move |digit| (place, digit))) {
+                let trit = byte_at(start + place) * 3u32.pow(digit + 1) / 256 % 3;
+                let weight = fields.block::<Tq1_0>().weight(first + digit as usize * length + place);
+                assert!(identical(weight, (scale.value * (f64::from(trit) - 1.0)) as f32), "byte {start} + {place}");
+            }
+        }
+    }
 }
 
 #[test]

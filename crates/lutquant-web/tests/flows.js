@@ -8,8 +8,8 @@ const flows = {
     assertHas(page.text("#adapter"), "software");
     page.find("#sample").click();
     await page.reach("done");
-    assertHas(page.text("#summary"), "24 passed, 0 failed");
-    assertEqual([page.texts("#formats .passed").length, page.texts("#chart li").length], [24, 24]);
+    assertHas(page.text("#summary"), "28 passed, 0 failed");
+    assertEqual([page.texts("#formats .passed").length, page.texts("#chart li").length], [28, 28]);
     assertEqual(page.find("#progress").position, 1);
     assertHas(page.text("#speed-note"), "This adapter is software");
     for (const detail of page.texts("#chart small")) {

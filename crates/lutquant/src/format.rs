@@ -35,7 +35,8 @@ formats! {
     "iq4" lutquant_iq4: Iq4Nl "IQ4_NL", Iq4Xs "IQ4_XS";
     "fp4" lutquant_fp4: Mxfp4 "MXFP4", Nvfp4 "NVFP4";
     "linear" lutquant_linear: Q2K "Q2_K", Q3K "Q3_K", Q4K "Q4_K", Q5K "Q5_K", Q6K "Q6_K",
-        Q4_0 "Q4_0", Q4_1 "Q4_1", Q5_0 "Q5_0", Q5_1 "Q5_1", Q8_0 "Q8_0", F16 "F16", Bf16 "BF16", F32 "F32";
+        Q4_0 "Q4_0", Q4_1 "Q4_1", Q5_0 "Q5_0", Q5_1 "Q5_1", Q8_0 "Q8_0", F16 "F16", Bf16 "BF16", F32 "F32",
+        Q1_0 "Q1_0", Q2_0 "Q2_0", Tq1_0 "TQ1_0", Tq2_0 "TQ2_0";
 }
 
 impl Format {

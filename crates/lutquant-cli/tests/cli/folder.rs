@@ -22,10 +22,10 @@ impl Folder {
         writer.tensor("dense.weight", ElementType::IQ4_NL, &[21, 64]);
         writer.tensor("experts.weight", ElementType::IQ4_NL, &[3, 21, 64]);
         writer.tensor("norm.weight", ElementType::F32, &[2]);
-        writer.tensor("ternary.weight", ElementType::TQ1_0, &[1, 256]);
+        writer.tensor("activations.weight", ElementType::Q8_K, &[1, 256]);
         writer.tensor(HOSTILE_NAME, ElementType::IQ4_NL, &[1, 64]);
         let tensors: [&[u8]; 5] =
-            [&blocks(21 * 64), &blocks(63 * 64), bytemuck::cast_slice(&[1f32, 2.0]), &[0; 54], &blocks(64)];
+            [&blocks(21 * 64), &blocks(63 * 64), bytemuck::cast_slice(&[1f32, 2.0]), &[0; 292], &blocks(64)];
         folder.write("model.gguf", &writer.to_bytes(&tensors).unwrap());
         folder
     }

@@ -19,7 +19,7 @@ fn bad_models_and_names_are_refused() {
     folder.refuse("inspect half.gguf", 1, "1000");
     folder.refuse("check missing\n.gguf", 1, r"missing\n.gguf");
     folder.refuse("dequantize model.gguf dense.wieght -o y.npy --cpu", 1, "dense.weight");
-    folder.refuse("dequantize model.gguf ternary.weight -o y.npy --cpu", 1, "TQ1_0");
+    folder.refuse("dequantize model.gguf activations.weight -o y.npy --cpu", 1, "Q8_K");
     folder.refuse("dequantize model.gguf dense.weight -o nowhere/y.npy --cpu", 1, "cannot write nowhere/y.npy");
     folder.refuse("dequantize model.gguf dense.weight -o . --cpu", 1, "cannot write .");
 }

@@ -22,11 +22,11 @@ fn check_runs_what_it_can_and_names_the_rest() {
     for entry in [0, 1, 4].map(|index| &report["tensors"][index]) {
         assert!(entry["error"].as_f64().unwrap() <= 1e-10 && entry["gb_per_s"].as_f64().unwrap() > 0.0);
     }
-    assert_eq!(report["tensors"][3]["reason"], "the type TQ1_0 is not supported");
+    assert_eq!(report["tensors"][3]["reason"], "the type Q8_K is not supported");
     assert_eq!(report["tensors"][4]["name"], HOSTILE_NAME);
 
     let text = folder.succeed("check model.gguf --precision exact --limits webgpu");
-    assert!(text.contains(&Escaped(HOSTILE_NAME).to_string()) && text.contains("cannot run: the type TQ1_0"), "{text}");
+    assert!(text.contains(&Escaped(HOSTILE_NAME).to_string()) && text.contains("cannot run: the type Q8_K"), "{text}");
     assert!(text.ends_with("4 tensors passed, 0 failed, 1 cannot be run.\n"), "{text}");
 }
 
@@ -35,8 +35,8 @@ fn check_fails_on_damaged_weights_and_where_nothing_runs() {
     let folder = Folder::new();
     folder.write_model("nan.gguf", ElementType::IQ4_NL, &[1, 64], &[0xFF; 36]);
     folder.refuse("check nan.gguf", 1, "1 tensor failed; the first is w: the CPU gives NaN");
-    folder.write_model("ternary.gguf", ElementType::TQ1_0, &[1, 256], &[0; 54]);
-    folder.refuse("check ternary.gguf", 1, "no tensor can be run");
+    folder.write_model("activations.gguf", ElementType::Q8_K, &[1, 256], &[0; 292]);
+    folder.refuse("check activations.gguf", 1, "no tensor can be run");
 
     let mut writer = GgufWriter::new();
     writer.tensor("norm", ElementType::F32, &[1]).tensor_of_size("w", ElementType::from_ggml_id(999), &[2, 32], 32);
