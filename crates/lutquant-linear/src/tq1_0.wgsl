@@ -11,17 +11,19 @@ const TRIT_BITS = 0xC0C0C0C0u;
 const TRIT_ONE = 0x40404040u;
 const TRIT_SIGNS = 0x80808080u;
 
-// Tripling a fraction moves its next trit into the two bits above it.
 fn decode(words: Words, chunk: u32) -> Chunk {
+    // The whole part of a fraction times 3^n is its first n trits. That takes 16 bits, so even and odd bytes go apart.
     var quads: array<u32, 8>;
-    // Those of 8 bits need 16 for that, so the even and the odd bytes are tripled apart.
-    var even_and_odd = vec2(words[0] << 6u, words[0] >> 2u) & vec2(0x3FC03FC0u);
+    var even_and_odd = vec2(words[0], words[0] >> 8u) & vec2(0x00FF00FFu);
+    var earlier = 0u;
     for (var quad = 0u; quad < 5u; quad++) { // unroll
-        let tripled = even_and_odd * 3u + (TRIT_ONE & 0xFF00FF00u);
-        quads[quad] = ((((tripled.x >> 8u) & 0x00FF00FFu) | (tripled.y & 0xFF00FF00u)) & TRIT_BITS) ^ TRIT_SIGNS;
-        even_and_odd = tripled & vec2(0x3FC03FC0u);
+        even_and_odd *= 3u;
+        let leading = ((even_and_odd.x >> 8u) & 0x00FF00FFu) | (even_and_odd.y & 0xFF00FF00u);
+        quads[quad] = (64u * leading + (TRIT_ONE - 192u * earlier)) ^ TRIT_SIGNS;
+        earlier = leading;
     }
 
+    // Tripling a short fraction moves its next trit to the top of its byte.
     let last_bits = (bits(words[2], 16u + 4u * (chunk % 4u), 4u) * 0x00408102u) & 0x02020202u;
     var fractions = (((words[1] >> (4u * (chunk % 2u))) & 0x0F0F0F0Fu) << 2u) | last_bits;
     for (var trit = 0u; trit < 3u; trit++) { // unroll
