@@ -20,6 +20,10 @@ impl Uniform for u32 {
     const LAYOUT: &'static Layout = &Layout { name: "u32", size: 4, fields: &[] };
 }
 
+impl Uniform for f32 {
+    const LAYOUT: &'static Layout = &Layout { name: "f32", size: 4, fields: &[] };
+}
+
 impl Uniform for [u32; 2] {
     const LAYOUT: &'static Layout = &Layout { name: "vec2<u32>", size: 8, fields: &[] };
 }

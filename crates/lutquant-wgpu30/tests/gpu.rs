@@ -8,7 +8,7 @@ extern crate lutquant_wgpu30 as lutquant;
 #[path = "../../lutquant/tests/gpu"]
 mod sample {
     mod cases;
-    #[allow(dead_code, unused_imports, reason = "the other tests use the rest")]
+    #[allow(dead_code, unused_imports, unused_macros, reason = "the other tests use the rest")]
     pub mod common;
     mod cooperative;
     mod freeing;

@@ -11,7 +11,7 @@ use crate::{Capabilities, Error, Format};
 /// lutquant's state on one device: its pipelines, lookup tables and scratch memory.
 ///
 /// It is cheap to clone, and natively it is `Send + Sync`, as is everything made from it. It never changes the
-/// device's error handlers, and only uploads and the calls that return host data submit to the queue.
+/// device's error handlers, and only uploads, joins and the calls that return host data submit to the queue.
 ///
 /// Natively it compiles, repacks and polls the device on threads of its own, which start and end with it. So wgpu may
 /// run the app's own callbacks, such as that of `map_async`, on one of them.
@@ -59,8 +59,8 @@ impl Context {
         &self.0.queue
     }
 
-    /// The size of the one scratch buffer that all ops share. It grows, when an op is prepared, to what the largest
-    /// op's activations need.
+    /// The size of the scratch memory that all ops share. It grows, when an op is prepared, to what the largest op's
+    /// activations need, and its slots' results if it sums them.
     pub fn workspace_bytes(&self) -> u64 {
         self.0.workspace.bytes()
     }

@@ -61,6 +61,11 @@ pub enum Error {
     #[non_exhaustive]
     TooLarge { what: &'static str, actual: u64, limit: u64 },
 
+    /// A constant of a model is negative, infinite or not a number, where it must not be.
+    #[error("{what} is {actual}, but must be finite and not negative")]
+    #[non_exhaustive]
+    OutOfRange { what: &'static str, actual: f32 },
+
     /// Matrices of different formats cannot be joined.
     #[error("cannot join a matrix of {first} with one of {other}")]
     #[non_exhaustive]
@@ -147,6 +152,14 @@ pub(crate) fn ensure_multiple(what: &'static str, actual: impl Count, factor: im
 pub(crate) fn ensure_at_most(what: &'static str, actual: impl Count, limit: impl Count) -> Result<()> {
     let (actual, limit) = (actual.wide(), limit.wide());
     if actual <= limit { Ok(()) } else { Err(Error::TooLarge { what, actual, limit }) }
+}
+
+/// A norm's epsilon as kernels take it. It is a normal number, so that zeros stay zeros even without one.
+pub(crate) fn checked_epsilon(epsilon: f32) -> Result<f32> {
+    if !(0.0..=f32::MAX).contains(&epsilon) {
+        return Err(Error::OutOfRange { what: "the norm's epsilon", actual: epsilon });
+    }
+    Ok(epsilon.max(f32::MIN_POSITIVE))
 }
 
 /// A result whose size the caller chose, so that a lack of room for it must not abort.

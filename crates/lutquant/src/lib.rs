@@ -87,9 +87,12 @@ pub use numbers::{FloatType, Precision};
 #[doc(hidden)]
 pub use ops::catalogue;
 pub use ops::conv::{ConvBuilder, ConvInputs, ConvShape, SsmConv};
+pub use ops::delta_net::{DeltaNet, DeltaNetBuilder, DeltaNetInputs, DeltaNetKernel, DeltaNetShape};
 #[cfg(feature = "fp4")]
 pub use ops::e2m1::{ConvertE2m1, E2m1Builder, E2m1Kernel};
 pub use ops::matmul::{Experts, Gate, Kernel, Matmul, ProductBuilder};
+pub use ops::norm::{NormBuilder, NormGate, NormShape, RmsNorm};
+pub use ops::router::{Router, RouterBuilder};
 pub use ops::rows::{Dequantize, GetRows, RowsBuilder};
 pub use ops::scan::{ScanBuilder, ScanInputs, ScanKernel, ScanShape, SsmScan};
 pub use ops::self_test::SelfTest;

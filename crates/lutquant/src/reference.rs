@@ -7,11 +7,14 @@ use half::{bf16, f16};
 use crate::FloatType;
 use crate::error::{Result, ensure_at_most, zeroed};
 pub use crate::ops::conv::reference::ssm_conv;
+pub use crate::ops::delta_net::reference::delta_net;
 #[cfg(feature = "fp4")]
 pub use crate::ops::e2m1::reference::convert_e2m1;
-pub use crate::ops::matmul::reference::{experts, matmul, matmul_batched};
+pub use crate::ops::matmul::reference::{experts, gate, matmul, matmul_batched, sum_slots};
+pub use crate::ops::norm::reference::rms_norm;
+pub use crate::ops::router::reference::{Routing, router};
 pub use crate::ops::rows::reference::{dequantize, get_rows};
-pub use crate::ops::scan::reference::ssm_scan;
+pub use crate::ops::scan::reference::{ScanFusion, ssm_scan, ssm_scan_fused};
 pub use crate::ops::sequences::reference::SsmOutput;
 
 /// What is left of `values` in the type `to`, which rounds to nearest even.
@@ -39,6 +42,14 @@ pub fn nmse(actual: &[f32], expected: &[f32]) -> f64 {
     let error: f64 = actual.iter().zip(expected).map(|(&y, &r)| (f64::from(y) - f64::from(r)).powi(2)).sum();
     let ratio = if error == 0.0 { 0.0 } else { error / expected.iter().map(|&r| f64::from(r).powi(2)).sum::<f64>() };
     if actual.len() == expected.len() && !ratio.is_nan() { ratio } else { f64::INFINITY }
+}
+
+pub(crate) fn sigmoid(value: f64) -> f64 {
+    1.0 / (1.0 + (-value).exp())
+}
+
+pub(crate) fn softplus(value: f64) -> f64 {
+    value.max(0.0) + (-value.abs()).exp().ln_1p()
 }
 
 pub(crate) fn zeros(shape: &[usize]) -> Result<Vec<f32>> {

@@ -3,6 +3,7 @@
 // Only the thread with a channel's first tokens reaches back into its history, so it can replace that without a race.
 
 // import common/sequences: Sequence, Strided, Window, sequence_at, store_output, token_start
+// import common/sigmoid: silu
 const THREADS = 128u; // param
 const THREAD_TOKENS = 8u; // param
 const CHANNELS = 1u; // param
@@ -61,7 +62,8 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         for (var tap = 0u; tap < WIDTH; tap++) { // unroll
             sum += inputs[token + tap] * taps[tap];
         }
-        store_output(sequence, first_token + token, channel, activate(sum + offset));
+        sum += offset;
+        store_output(sequence, first_token + token, channel, select(sum, silu(sum), HAS_SILU));
     }
 }
 
@@ -81,13 +83,4 @@ fn replace_history(sequence: Sequence, channel: u32) {
     for (var i = 0u; i < HISTORY; i++) { // unroll
         states[sequence.state_start + channel * HISTORY + i] = latest[i];
     }
-}
-
-// The exponent is never positive, so nothing overflows.
-fn activate(value: f32) -> f32 {
-    if !HAS_SILU {
-        return value;
-    }
-    let e = exp(-min(abs(value), 110.0));
-    return value * select(e, 1.0, value >= 0.0) / (1.0 + e);
 }

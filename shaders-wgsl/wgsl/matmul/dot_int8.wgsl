@@ -5,17 +5,27 @@
 
 // import common/weights: CHUNKS
 // import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
+// import matmul/norm: HAS_NORM, Squares
+// import matmul/slots: SUMMED_SLOTS
 // import quantize_x/rounding: int8_scale_for, largest_of, quantized
-// slot kernel: BLOCK_N, Sums, THREADS, XStarts, scratch, x_vectors, x_words
+// slot kernel: BLOCK_N, Sums, THREADS, XStarts, args, gains, scratch, x_vectors
 // slot subgroups (common/subgroups or common/no_subgroups): shuffle_xor_u32
 const QUANTIZE_INLINE = false; // param: needs subgroups
-const COLUMN_WORDS = (9u * CHUNKS + 3u) / 4u * 4u;
+// Inline, the inputs of all slots that the workgroup sums make one column.
+const X_CHUNKS = SUMMED_SLOTS * CHUNKS;
+const SQUARE_COPIES = 1u;
+const COLUMN_WORDS = (9u * X_CHUNKS + 3u) / 4u * 4u;
 const X_SCRATCH_WORDS = select(0u, BLOCK_N * COLUMN_WORDS, QUANTIZE_INLINE);
 // Four threads quantize a chunk together, since no subgroup is narrower. Each loads a quad of either half.
-const COLUMN_LOADS = (4u * CHUNKS + THREADS - 1u) / THREADS;
+const COLUMN_LOADS = (4u * X_CHUNKS + THREADS - 1u) / THREADS;
 const X_LOADS = select(0u, BLOCK_N * COLUMN_LOADS, QUANTIZE_INLINE);
 
-alias LoadedX = array<mat2x4<f32>, max(X_LOADS, 1u)>;
+alias Quads = array<mat2x4<f32>, max(X_LOADS, 1u)>;
+
+struct LoadedX {
+    quads: Quads,
+    gains: array<mat2x4<f32>, select(1u, COLUMN_LOADS, HAS_NORM)>,
+}
 
 // A chunk of one column.
 struct QuantizedX {
@@ -25,7 +35,9 @@ struct QuantizedX {
 }
 
 // Adds the products of one chunk of four rows with every column.
-fn add_dots(sums: ptr<function, Sums>, rows: array<Chunk, 4>, x_starts: XStarts, chunk: u32) {
+fn add_dots(
+    sums: ptr<function, Sums>, squares: ptr<function, Squares>, rows: array<Chunk, 4>, x_starts: XStarts, chunk: u32,
+) {
     for (var column = 0u; column < BLOCK_N; column++) { // unroll
         let x = read_x(x_starts[column], column, chunk);
         let before = (*sums)[column];
@@ -59,10 +71,10 @@ fn dot_16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
 fn read_x(x_start: u32, column: u32, chunk: u32) -> QuantizedX {
     if QUANTIZE_INLINE {
         let codes = column * COLUMN_WORDS + 4u * chunk;
-        let scale = scratch[column * COLUMN_WORDS + 8u * CHUNKS + chunk];
-        return QuantizedX(scratch_vector(codes), scratch_vector(codes + 4u * CHUNKS), bitcast<f32>(scale));
+        let scale = scratch[column * COLUMN_WORDS + 8u * X_CHUNKS + chunk];
+        return QuantizedX(scratch_vector(codes), scratch_vector(codes + 4u * X_CHUNKS), bitcast<f32>(scale));
     }
-    let scale = x_words[4u * (x_start + 2u * CHUNKS) + chunk];
+    let scale = x_vectors[x_start + 2u * CHUNKS + chunk / 4u][chunk % 4u];
     return QuantizedX(x_vectors[x_start + chunk], x_vectors[x_start + CHUNKS + chunk], bitcast<f32>(scale));
 }
 
@@ -72,16 +84,42 @@ fn scratch_vector(at: u32) -> vec4<u32> {
 
 fn load_x(x_starts: XStarts, thread: u32) -> LoadedX {
     var loaded: LoadedX;
+    for (var load = 0u; load < select(0u, COLUMN_LOADS, HAS_NORM); load++) { // unroll
+        loaded.gains[load] = mat2x4(gains[first_quad(load, thread)], gains[first_quad(load, thread) + 4u]);
+    }
     for (var load = 0u; load < X_LOADS; load++) { // unroll
-        let chunk = min((load % COLUMN_LOADS * THREADS + thread) / 4u, CHUNKS - 1u);
-        let at = x_starts[load / COLUMN_LOADS] + 8u * chunk + thread % 4u;
-        loaded[load] = mat2x4(bitcast<vec4<f32>>(x_vectors[at]), bitcast<vec4<f32>>(x_vectors[at + 4u]));
+        let at = x_starts[load / COLUMN_LOADS] + first_quad(load % COLUMN_LOADS, thread);
+        loaded.quads[load] = mat2x4(bitcast<vec4<f32>>(x_vectors[at]), bitcast<vec4<f32>>(x_vectors[at + 4u]));
     }
     return loaded;
 }
 
+// Loads past the end of a column repeat its last chunk.
+fn first_quad(load: u32, thread: u32) -> u32 {
+    let chunk = min((load * THREADS + thread) / 4u, X_CHUNKS - 1u);
+    let slot = select(0u, chunk / CHUNKS, SUMMED_SLOTS > 1u);
+    return slot * args.x_stride + 8u * (chunk - slot * CHUNKS) + thread % 4u;
+}
+
+fn is_within_column(load: u32, thread: u32) -> bool {
+    return (load + 1u) * THREADS <= 4u * X_CHUNKS || load * THREADS + thread < 4u * X_CHUNKS;
+}
+
+fn stage_x(loaded: LoadedX, thread: u32) -> Squares {
+    var squares: Squares;
+    var quads = loaded.quads;
+    for (var load = 0u; load < select(0u, X_LOADS, HAS_NORM); load++) { // unroll
+        let x = quads[load];
+        let sum = dot(x[0], x[0]) + dot(x[1], x[1]);
+        squares[load / COLUMN_LOADS] += select(0.0, sum, is_within_column(load % COLUMN_LOADS, thread));
+        quads[load] = mat2x4(x[0] * loaded.gains[load % COLUMN_LOADS][0], x[1] * loaded.gains[load % COLUMN_LOADS][1]);
+    }
+    quantize(quads, thread);
+    return squares;
+}
+
 // Finding every scale before the first store keeps all the loads in flight together.
-fn stage_x(loaded: LoadedX, thread: u32) {
+fn quantize(loaded: Quads, thread: u32) {
     var scales: array<f32, max(X_LOADS, 1u)>;
     for (var load = 0u; load < X_LOADS; load++) { // unroll
         var largest = max(largest_of(loaded[load][0]), largest_of(loaded[load][1]));
@@ -92,11 +130,11 @@ fn stage_x(loaded: LoadedX, thread: u32) {
         let start = load / COLUMN_LOADS * COLUMN_WORDS;
         // Among the words that hold the first halves of all chunks.
         let word = load % COLUMN_LOADS * THREADS + thread;
-        if (load % COLUMN_LOADS + 1u) * THREADS <= 4u * CHUNKS || word < 4u * CHUNKS {
+        if is_within_column(load % COLUMN_LOADS, thread) {
             scratch[start + word] = quantized(loaded[load][0], scales[load]);
-            scratch[start + 4u * CHUNKS + word] = quantized(loaded[load][1], scales[load]);
+            scratch[start + 4u * X_CHUNKS + word] = quantized(loaded[load][1], scales[load]);
             if thread % 4u == 0u {
-                scratch[start + 8u * CHUNKS + word / 4u] = bitcast<u32>(scales[load]);
+                scratch[start + 8u * X_CHUNKS + word / 4u] = bitcast<u32>(scales[load]);
             }
         }
     }

@@ -12,7 +12,7 @@ enable subgroups;
 // import common/normalise: even_normalising_exponent, power_of_two
 // import common/weights: CHUNKS, TILE_ROWS, load_row, load_row_exponent
 // import lutquant-block/decoder: Words
-// import matmul/epilogue: ROWS_PER_WORD, clear_if_no_expert, store, store_unchecked
+// import matmul/epilogue: ROWS_PER_WORD, clear_if_no_expert, load_scales_and_biases, store, store_unchecked
 // import matmul/jobs: Job, MatmulArgs, first_tile_of, is_in_this_segment, job_at, x_start_of
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot halves (matmul/halves_by_bitcast or matmul/halves_by_packing): as_halves, as_words
@@ -56,10 +56,10 @@ const_assert countOneBits(THREADS) == 1u && THREADS % STEP_X_VECTORS == 0u;
 @group(0) @binding(2) var<storage, read> table_source: array<TableEntry>;
 @group(0) @binding(3) var<storage, read> scale_and_bias: array<vec2<f32>>;
 @group(0) @binding(4) var<storage, read_write> output: array<u32>;
-// Two views of the activations, as quantize_x/f16 left them.
+// As quantize_x/f16 left them.
 @group(0) @binding(5) var<storage, read> x_vectors: array<vec4<u32>>;
-@group(0) @binding(6) var<storage, read> x_words: array<u32>;
-@group(0) @binding(7) var<storage, read> ids: array<u32>;
+@group(0) @binding(6) var<storage, read> ids: array<u32>;
+@group(0) @binding(7) var<storage, read> gates: array<f32>;
 
 // The lines of the rows, then those of the columns.
 var<workgroup> staged: array<vec4<f16>, MMA_DIM * STRIP>;
@@ -263,7 +263,7 @@ fn stage_sqrt_unscale(job: Job, first_row: u32, thread: u32) {
     for (var first = 0u; first < max(BLOCK_M, BLOCK_N); first += THREADS) {
         let line = first + thread;
         // A column's exponent follows its numbers.
-        let column_exponent = bitcast<i32>(x_words[4u * (x_start_of(job, line) + 4u * CHUNKS)]);
+        let column_exponent = bitcast<i32>(x_vectors[x_start_of(job, line) + 4u * CHUNKS].x);
         let exponents = vec2(row_exponent(row_in_segment(job, first_row + line)), column_exponent);
         if line < BLOCK_M {
             sqrt_unscale[line] = power_of_two(-exponents.x / 2);
@@ -313,13 +313,15 @@ fn store_spilled(job: Job, first_row: u32, first_subtile: u32, offset: vec2<u32>
     const IS_SHARED_EVENLY = STORES * THREADS * ROWS_PER_WORD == SPILLED_ROWS * MMA_DIM;
     if IS_SHARED_EVENLY && job.count == BLOCK_N && first_row + BLOCK_M <= args.rows {
         for (var word = 0u; word < STORES; word++) { // unroll
-            store_unchecked(job, positions[word].y, first_row + positions[word].x, sums[word]);
+            let row = first_row + positions[word].x;
+            store_unchecked(job, positions[word].y, row, sums[word], load_scales_and_biases(job, row));
         }
         return;
     }
     for (var word = 0u; word < STORES; word++) { // unroll
         if (word * THREADS + thread) * ROWS_PER_WORD < SPILLED_ROWS * MMA_DIM {
-            store(job, positions[word].y, first_row + positions[word].x, sums[word]);
+            let row = first_row + positions[word].x;
+            store(job, positions[word].y, row, sums[word], load_scales_and_biases(job, row));
         }
     }
 }

@@ -4,8 +4,12 @@
 // all of its columns. Threads exchange nothing until the end, when the workgroup reduces the splits of each row.
 
 // import common/weights: CHUNKS, FourRows, TILE_ROWS, TILE_VECTORS, load_four_rows, one_of_four
-// import matmul/epilogue: ROWS_PER_WORD, WORDS_PER_COLUMN, clear_if_no_expert, store
-// import matmul/jobs: Job, MatmulArgs, first_tile_of, is_in_this_segment, job_at, x_start_of
+// import matmul/epilogue: ROWS_PER_WORD, ScalesAndBiases, WORDS_PER_COLUMN
+// import matmul/epilogue: clear_if_no_expert, load_scales_and_biases, store
+// import matmul/jobs: BATCHED, JOBS, Job, MatmulArgs, PER_SLOT, PER_TOKEN, ROUTED
+// import matmul/jobs: first_tile_of, is_in_this_segment, job_at, x_start_of
+// import matmul/norm: HAS_NORM, SQUARE_SUMS, inverse_rms, stage_squares
+// import matmul/slots: SLOT_SPLITS, Slot, slot_of, weighted
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
 // slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x
@@ -13,30 +17,36 @@
 // slot table (common/table or common/no_table): TableEntry, load_table, store_table
 const BLOCK_N = 1u; // param: the columns of a workgroup
 const TILES = 1u; // param: its tiles of rows
+const VECTORS = 4u; // param: the threads across a tile: TILE_VECTORS, or fewer if the workgroup takes part of one
 const SPLIT_K = 8u; // param: the threads that share a row
 const PREFETCH = 1u; // param: the chunks that a thread loads before it decodes the first
 const FOLD = 1u; // param: the neighbouring splits that are reduced to one partial sum; 1 without subgroups
 const REDUCE_N = 1u; // param: the columns whose partial sums are in workgroup memory at a time
-const BLOCK_M = TILES * TILE_ROWS;
-const THREADS = TILES * SPLIT_K * TILE_VECTORS;
-const STEPS = (CHUNKS + PREFETCH * SPLIT_K - 1u) / (PREFETCH * SPLIT_K);
-const HAS_WHOLE_STEPS = CHUNKS % (PREFETCH * SPLIT_K) == 0u;
+const BLOCK_M = TILES * VECTORS * 4u;
+const THREADS = TILES * SPLIT_K * VECTORS;
+const STEPS = (CHUNKS + PREFETCH * SLOT_SPLITS - 1u) / (PREFETCH * SLOT_SPLITS);
+const HAS_WHOLE_STEPS = CHUNKS % (PREFETCH * SLOT_SPLITS) == 0u;
 const PARTIALS = SPLIT_K / FOLD;
+const SQUARES_START = max(X_SCRATCH_WORDS, PARTIALS * REDUCE_N * BLOCK_M);
+// If not, a norm's squares add up along with the dot products.
+const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
 
 const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
+const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
 
 @group(0) @binding(0) var<uniform> args: MatmulArgs;
 @group(0) @binding(1) var<storage, read_write> weights: array<vec4<u32>>;
 @group(0) @binding(2) var<storage, read> table_source: array<TableEntry>;
-@group(0) @binding(3) var<storage, read> scale_and_bias: array<vec2<f32>>;
+// Writable for the same reason as `weights`: see common/weights.
+@group(0) @binding(3) var<storage, read_write> scale_and_bias: array<vec2<f32>>;
 @group(0) @binding(4) var<storage, read_write> output: array<u32>;
-// Two views of the activations.
 @group(0) @binding(5) var<storage, read> x_vectors: array<vec4<u32>>;
-@group(0) @binding(6) var<storage, read> x_words: array<u32>;
-@group(0) @binding(7) var<storage, read> ids: array<u32>;
+@group(0) @binding(6) var<storage, read> ids: array<u32>;
+@group(0) @binding(7) var<storage, read> gates: array<f32>;
+@group(0) @binding(8) var<storage, read> gains: array<vec4<f32>>;
 
-// First the activations, if `stage_x` keeps them here, and then the partial sums.
-var<workgroup> scratch: array<u32, max(X_SCRATCH_WORDS, PARTIALS * REDUCE_N * BLOCK_M)>;
+// First the activations, if `stage_x` keeps them here, and then the partial sums. Behind both lie a norm's squares.
+var<workgroup> scratch: array<u32, SQUARES_START + BLOCK_N * SQUARE_SUMS>;
 
 // For each column, the sums of four rows.
 alias Sums = array<vec4<f32>, BLOCK_N>;
@@ -46,14 +56,23 @@ alias XStarts = array<u32, BLOCK_N>;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     let job = job_at(group.id.x);
-    if !is_in_this_segment(job) {
-        clear_if_no_expert(job, group.id.y * BLOCK_M, thread);
+    let first_row = group.id.y * BLOCK_M;
+    // Plain jobs never leave. A slot's id takes a load, for which the staging need not wait, so its job leaves after that.
+    if (JOBS == BATCHED || JOBS == ROUTED) && !is_in_this_segment(job) {
+        clear_if_no_expert(job, first_row, thread);
         return;
     }
-    let vector = thread % TILE_VECTORS;
-    let split = thread / TILE_VECTORS % SPLIT_K;
+    let split = thread / VECTORS % SPLIT_K;
+    let first_chunk = split % SLOT_SPLITS;
+    let vector = (first_row / 4u + thread % VECTORS) % TILE_VECTORS;
     // Threads past the last tile repeat it, since all must reach the barriers.
-    let tile = first_tile_of(job) + min(group.id.y * TILES + thread / (TILE_VECTORS * SPLIT_K), args.tiles - 1u);
+    let own_tile = min(first_row / TILE_ROWS + thread / (VECTORS * SPLIT_K), args.tiles - 1u);
+    var slot: Slot;
+    var tile = first_tile_of(job) + own_tile;
+    if JOBS == PER_TOKEN {
+        slot = slot_of(job.first, own_tile, vector, split);
+        tile = slot.tile;
+    }
 
     var x_starts: XStarts;
     for (var column = 0u; column < BLOCK_N; column++) { // unroll
@@ -61,34 +80,52 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     }
     let loaded_x = load_x(x_starts, thread);
     let table_share = load_table(thread);
-    // With only one step, the latency of the first weights would show, so they load during the staging.
+    // With only one step, the latency of the first weights would show, so they load during the staging. Loads return in
+    // order, so with a norm they wait for its gains, which come from memory too.
     var words: array<FourRows, PREFETCH>;
-    if STEPS == 1u {
-        words[0] = load_four_rows(tile, vector, within_row(split));
+    if STEPS == 1u && !STAGES_NORM {
+        words[0] = load_four_rows(tile, vector, within_row(first_chunk));
     }
-    stage_x(loaded_x, thread);
+    let own_scales_and_biases = load_scales_and_biases(job, first_row + thread % WORDS_PER_COLUMN * ROWS_PER_WORD);
+    var squares = stage_x(loaded_x, thread);
+    if STAGES_NORM {
+        stage_squares(squares, thread, subgroup_width(group));
+    }
+    if STEPS == 1u && STAGES_NORM {
+        words[0] = load_four_rows(tile, vector, within_row(first_chunk));
+    }
     store_table(table_share, thread);
     workgroupBarrier();
+    if JOBS == PER_SLOT && !is_in_this_segment(job) {
+        clear_if_no_expert(job, first_row, thread);
+        return;
+    }
 
     var sums: Sums;
     for (var step = 0u; step < STEPS; step++) {
         for (var i = 0u; i < PREFETCH; i++) { // unroll
             if STEPS > 1u || i > 0u {
-                words[i] = load_four_rows(tile, vector, within_row((step * PREFETCH + i) * SPLIT_K + split));
+                words[i] = load_four_rows(tile, vector, within_row((step * PREFETCH + i) * SLOT_SPLITS + first_chunk));
             }
         }
         for (var i = 0u; i < PREFETCH; i++) { // unroll
-            let chunk = (step * PREFETCH + i) * SPLIT_K + split;
+            let chunk = (step * PREFETCH + i) * SLOT_SPLITS + first_chunk;
             if HAS_WHOLE_STEPS || chunk < CHUNKS {
                 var rows: array<Chunk, 4>;
                 for (var row = 0u; row < 4u; row++) { // unroll
                     rows[row] = decode(one_of_four(words[i], row), chunk);
                 }
-                add_dots(&sums, rows, x_starts, chunk);
+                add_dots(&sums, &squares, rows, x_starts, split / SLOT_SPLITS * CHUNKS + chunk);
             }
         }
     }
-    reduce_and_store(sums, job, group.id.y * BLOCK_M, thread, subgroup_width(group));
+    if JOBS == PER_TOKEN {
+        sums[0] = weighted(sums[0], slot, vector, split);
+    }
+    if HAS_NORM && !STAGES_NORM {
+        stage_squares(squares, thread, subgroup_width(group));
+    }
+    reduce_and_store(sums, own_scales_and_biases, job, first_row, thread, subgroup_width(group));
 }
 
 fn within_row(chunk: u32) -> u32 {
@@ -97,15 +134,15 @@ fn within_row(chunk: u32) -> u32 {
 
 // FOLD neighbouring splits become one partial sum: by shuffles as far as a subgroup reaches, and beyond that by taking
 // turns at workgroup memory. So the result is right at any subgroup width.
-fn reduce_and_store(sums: Sums, job: Job, first_row: u32, thread: u32, width: u32) {
-    let split = thread / TILE_VECTORS % SPLIT_K;
-    let own_rows = thread / (TILE_VECTORS * SPLIT_K) * TILE_ROWS + thread % TILE_VECTORS * 4u;
+fn reduce_and_store(sums: Sums, own: ScalesAndBiases, job: Job, first_row: u32, thread: u32, width: u32) {
+    let split = thread / VECTORS % SPLIT_K;
+    let own_rows = thread / (VECTORS * SPLIT_K) * VECTORS * 4u + thread % VECTORS * 4u;
     for (var batch = 0u; batch < BLOCK_N / REDUCE_N; batch++) { // unroll
         var folded: array<vec4<f32>, REDUCE_N>;
         for (var column = 0u; column < REDUCE_N; column++) { // unroll
             folded[column] = reduce_in_subgroup(sums[batch * REDUCE_N + column], width);
         }
-        for (var turn = 0u; turn < FOLD; turn += max(width / TILE_VECTORS, 1u)) {
+        for (var turn = 0u; turn < FOLD; turn += max(width / VECTORS, 1u)) {
             workgroupBarrier();
             if split % FOLD == turn {
                 for (var column = 0u; column < REDUCE_N; column++) { // unroll
@@ -115,8 +152,18 @@ fn reduce_and_store(sums: Sums, job: Job, first_row: u32, thread: u32, width: u3
         }
         workgroupBarrier();
         for (var word = thread; word < REDUCE_N * WORDS_PER_COLUMN; word += THREADS) {
+            let column = batch * REDUCE_N + word / WORDS_PER_COLUMN;
+            var reduced = reduce_partials(word * ROWS_PER_WORD);
+            if HAS_NORM {
+                reduced *= inverse_rms(column, width);
+            }
             let row = first_row + word % WORDS_PER_COLUMN * ROWS_PER_WORD;
-            store(job, batch * REDUCE_N + word / WORDS_PER_COLUMN, row, reduce_partials(word * ROWS_PER_WORD));
+            // With one column a thread stores at most one word, whose scales and biases it has asked for long ago.
+            if BLOCK_N == 1u && WORDS_PER_COLUMN <= THREADS {
+                store(job, column, row, reduced, own);
+            } else {
+                store(job, column, row, reduced, load_scales_and_biases(job, row));
+            }
         }
     }
 }
@@ -124,8 +171,8 @@ fn reduce_and_store(sums: Sums, job: Job, first_row: u32, thread: u32, width: u3
 fn reduce_in_subgroup(sums: vec4<f32>, width: u32) -> vec4<f32> {
     var reduced = sums;
     for (var level = 0u; level < countTrailingZeros(FOLD); level++) { // unroll
-        if (TILE_VECTORS << level) < width {
-            reduced += shuffle_xor_vec4(reduced, TILE_VECTORS << level);
+        if (VECTORS << level) < width {
+            reduced += shuffle_xor_vec4(reduced, VECTORS << level);
         }
     }
     return reduced;

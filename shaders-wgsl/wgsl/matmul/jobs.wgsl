@@ -11,16 +11,19 @@ const BATCHED = 1u;
 const PER_SLOT = 2u;
 // As PER_SLOT, but matmul/route has grouped the slots by expert, and `ids` holds its routes.
 const ROUTED = 3u;
+// Each column is a token, whose slots matmul/slots sums within the workgroup.
+const PER_TOKEN = 4u;
 
 const JOBS = PLAIN; // param: one of the above
 const HAS_EXPERTS = JOBS == PER_SLOT || JOBS == ROUTED;
 
-const_assert JOBS != PER_SLOT || BLOCK_N == 1u;
+const_assert BLOCK_N == 1u || (JOBS != PER_SLOT && JOBS != PER_TOKEN);
 
 struct MatmulArgs {
     // The segment: `rows` rows, in `tiles` tiles, of each of `matrices` matrices.
     first_matrix: u32,
     matrices: u32,
+    first_row: u32,
     rows: u32,
     tiles: u32,
     // The window.
@@ -32,6 +35,8 @@ struct MatmulArgs {
     // In words.
     output_start: u32,
     output_stride: u32,
+    gates_start: u32,
+    gates_stride: u32,
     // For batches: the columns of each, the matrices along the inner axis, and how often each run of those repeats.
     batch_columns: u32,
     inner_matrices: u32,
@@ -42,6 +47,10 @@ struct MatmulArgs {
     slots_per_input: u32,
     ids_start: u32,
     ids_stride: u32,
+    output_scale: f32,
+    // For a norm.
+    inverse_row_length: f32,
+    epsilon: f32,
     // Always 1. The compiler cannot know that, so it neither folds nor unrolls what depends on it.
     one: u32,
 }
@@ -86,8 +95,10 @@ fn is_in_this_segment(job: Job) -> bool {
     return job.count > 0u && job.matrix - args.first_matrix < args.matrices;
 }
 
+// A slot's job may load from here before it finds that its expert is in another segment.
 fn first_tile_of(job: Job) -> u32 {
-    return (job.matrix - args.first_matrix) * args.tiles;
+    let matrix = job.matrix - args.first_matrix;
+    return select(matrix, min(matrix, args.matrices - 1u), JOBS == PER_SLOT) * args.tiles;
 }
 
 // The window's column that the job's `column`-th is written to.
@@ -101,7 +112,9 @@ fn output_column(job: Job, column: u32) -> u32 {
 // Where a column's activations start. Columns past the job's end repeat its last, and are never stored.
 fn x_start_of(job: Job, column: u32) -> u32 {
     var x_column = output_column(job, min(column, job.count - 1u));
-    if HAS_EXPERTS {
+    if JOBS == PER_TOKEN {
+        x_column *= args.slots;
+    } else if HAS_EXPERTS {
         x_column = (args.first_column % args.slots_per_input + x_column) / args.slots_per_input;
     }
     return args.x_start + x_column * args.x_stride;

@@ -5,17 +5,18 @@
 // fit the registers.
 
 // import common/normalise: even_normalising_exponent, power_of_two
+// import quantize_x/norm: HAS_NORM, inverse_rms, squares_of, times, with_gains
 // import quantize_x/rounding: largest_of
-// import quantize_x/source: QuantizeArgs, Quads, load_quads
+// import quantize_x/source: HELD_QUADS, QuantizeArgs, Quads, load_quads
 const THREADS = 256u; // param
-// What a thread, and the workgroup, hold in registers.
-const QUADS = 4u;
-const HELD_QUADS = QUADS * THREADS;
+const QUADS = 4u; // param: what a thread holds in registers
+const TEAM_THREADS = THREADS;
 
 @group(0) @binding(0) var<uniform> args: QuantizeArgs;
 @group(0) @binding(1) var<storage, read> source_words: array<u32>;
 @group(0) @binding(2) var<storage, read> source_vectors: array<vec4<f32>>;
-@group(0) @binding(3) var<storage, read_write> destination: array<vec2<u32>>;
+@group(0) @binding(3) var<storage, read> gains: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read_write> destination: array<vec2<u32>>;
 
 var<workgroup> largest: atomic<u32>;
 
@@ -26,12 +27,23 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     }
     var quads: Quads;
     var own_largest = 0u;
+    var squares = 0.0;
     // From the column's end to its start, so that the first quads are the ones left in registers.
     for (var step = (8u * args.chunks + HELD_QUADS - 1u) / HELD_QUADS; step > 0u; step--) {
-        quads = load_quads(group.y, (step - 1u) * HELD_QUADS + thread);
+        let first = (step - 1u) * HELD_QUADS + thread;
+        quads = load_quads(group.y, first);
+        if HAS_NORM {
+            squares += squares_of(quads, first);
+            quads = with_gains(quads, first);
+        }
         for (var i = 0u; i < QUADS; i++) { // unroll
             own_largest = max(own_largest, largest_of(quads[i]));
         }
+    }
+    var factor = 1.0;
+    if HAS_NORM {
+        factor = inverse_rms(squares, thread);
+        own_largest = largest_of(vec4(bitcast<f32>(own_largest) * factor));
     }
     workgroupBarrier();
     atomicMax(&largest, own_largest);
@@ -42,9 +54,12 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     for (var first = thread; first < 8u * args.chunks; first += HELD_QUADS) {
         if first >= HELD_QUADS {
             quads = load_quads(group.y, first);
+            if HAS_NORM {
+                quads = with_gains(quads, first);
+            }
         }
         for (var i = 0u; i < QUADS; i++) { // unroll
-            let values = quads[i] * power_of_two(exponent);
+            let values = select(quads[i], times(quads[i], factor), HAS_NORM) * power_of_two(exponent);
             let quad = first + i * THREADS;
             if quad < 8u * args.chunks {
                 destination[start + quad] = vec2(pack2x16float(values.xz), pack2x16float(values.yw));

@@ -14,8 +14,13 @@ struct QuantizeArgs {
     // In words.
     destination_stride: u32,
     chunks: u32,
+    epsilon: f32,
+    // Always 1.
+    one: u32,
 }
 
+// What the workgroup holds in registers.
+const HELD_QUADS = QUADS * THREADS;
 alias Quads = array<vec4<f32>, QUADS>;
 
 // QUADS quads of a column, THREADS apart. Those past the last chunk repeat its end.

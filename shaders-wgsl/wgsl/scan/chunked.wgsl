@@ -11,10 +11,12 @@
 
 enable subgroups;
 
+// import common/decay: decay_of, softplus
 // import common/mma: Acc, FragA, FragB, MMA_DIM
 // import common/normalise: normalising_exponent, power_of_two
+// import common/row_blocks: Block, HEAD_PAIRS, block_at
 // import common/sequences: Sequence, sequence_at, store_output, token_start
-// import scan/operands: Block, HEAD_SIZE, STATE_SIZE, ScanArgs, a_at, block_at, decay_of, softplus
+// import scan/operands: HEAD_SIZE, STATE_SIZE, ScanArgs, Terms, a_at, biased, load_terms, with_terms
 const THREADS = 512u; // param: a multiple of the widest subgroup
 const BLOCK_M = 32u; // param
 const CHUNK_TOKENS = 32u; // param
@@ -50,6 +52,8 @@ const_assert THREADS >= CHUNK_TOKENS * ROW_VECTORS;
 @group(0) @binding(6) var<storage, read> a: array<f32>;
 @group(0) @binding(7) var<storage, read> b: array<f32>;
 @group(0) @binding(8) var<storage, read> c: array<f32>;
+// For each head: the bias of dt, and D.
+@group(0) @binding(9) var<uniform> head_constants: array<vec4<f32>, HEAD_PAIRS>;
 
 // C for each token, and once that has been multiplied, CB.
 var<workgroup> c_then_cb: array<vec4<f16>, CHUNK_TOKENS * max(LINE, CB_LINE)>;
@@ -103,7 +107,9 @@ fn main(
     let sequence = sequence_at(group.y);
     let token = index / ROW_VECTORS;
     let thread = Thread(index, token % CHUNK_TOKENS, index % ROW_VECTORS, token < CHUNK_TOKENS);
-    let head_a = a_at(block.first_row / HEAD_SIZE);
+    let head = block.first_row / HEAD_SIZE;
+    let head_a = a_at(head);
+    let first_row = block.first_row + 4u * thread.quad;
     var loaded = load_chunk(block, sequence, thread, 0u);
     var state = load_state(block, sequence, index);
 
@@ -112,7 +118,7 @@ fn main(
     for (var load = 0u; load < STATE_LOADS; load++) { // unroll
         raise_largest(3u, max(magnitude_of(state[0][load]), magnitude_of(state[1][load])), index % width);
     }
-    var dt_x = prepare_chunk(loaded, head_a, thread, 0u, width);
+    var dt_x = prepare_chunk(loaded, head, head_a, thread, 0u, width);
     workgroupBarrier();
     add_up_dA(index);
     // An upper bound on the state's magnitudes.
@@ -127,6 +133,10 @@ fn main(
         let headroom = max(chunk_dA, 0.0);
         stage(loaded, dt_x, state, exponents, chunk_dA - headroom, thread);
         loaded = load_chunk(block, sequence, thread, first_token + CHUNK_TOKENS);
+        var terms: array<Terms, 4>;
+        for (var row = 0u; row < 4u; row++) { // unroll
+            terms[row] = load_terms(sequence, first_token + thread.token, first_row + row);
+        }
         workgroupBarrier();
 
         reset_largest(index);
@@ -145,7 +155,7 @@ fn main(
         multiply_cb_by_dt_x(index / width, THREADS / width);
         multiply_for_update(1u, index / width, THREADS / width);
         // This waits for the next chunk's loads, so it comes as late as it can.
-        dt_x = prepare_chunk(loaded, head_a, thread, first_token + CHUNK_TOKENS, width);
+        dt_x = prepare_chunk(loaded, head, head_a, thread, first_token + CHUNK_TOKENS, width);
         workgroupBarrier();
         add_up_dA(THREADS - 1u - index);
         workgroupBarrier();
@@ -155,9 +165,9 @@ fn main(
         let from_chunk = times_power_of_two(own_product(thread), unscale);
         let outputs = from_state + from_chunk * bounded_exp(headroom);
         if thread.has_quad {
-            let first_row = block.first_row + 4u * thread.quad;
             for (var row = 0u; row < 4u; row++) { // unroll
-                store_output(sequence, first_token + thread.token, first_row + row, outputs[row]);
+                let value = with_terms(outputs[row], terms[row], first_row + row);
+                store_output(sequence, first_token + thread.token, first_row + row, value);
             }
         }
     }
@@ -188,8 +198,8 @@ fn updated(before: HalfState, chunk_dA: f32, exponents: Exponents, thread: u32) 
 }
 
 // Finds a chunk's dA and largest magnitudes, and returns the thread's dt_x. Tokens past the end get a delta of zero.
-fn prepare_chunk(loaded: Loaded, head_a: f32, thread: Thread, first_token: u32, width: u32) -> vec4<f32> {
-    let delta = select(0.0, softplus(loaded.dt), first_token + thread.token < args.window.tokens);
+fn prepare_chunk(loaded: Loaded, head: u32, head_a: f32, thread: Thread, first_token: u32, width: u32) -> vec4<f32> {
+    let delta = select(0.0, softplus(biased(loaded.dt, head)), first_token + thread.token < args.window.tokens);
     if thread.has_quad && thread.quad == 0u {
         // Decays are differences of cumulative sums, in which one huge dA would swallow the digits of the others.
         // At this floor the decay is zero in f32, so it wipes a state of any size.

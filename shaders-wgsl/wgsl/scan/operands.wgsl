@@ -1,20 +1,21 @@
 // The scan's shape and arithmetic, in the Mamba papers' terms:
 //
-//     delta = softplus(dt)    dt_x = delta * x    dA = delta * A
+//     delta = softplus(dt + dt_bias)    dt_x = delta * x    dA = delta * A
 //     state = state * exp(dA) + B * dt_x
-//     y     = C · state
+//     y     = (C · state + D * x) * silu(gate)
 //
-// A *row* is one number of x and y, with STATE_SIZE numbers of state. A workgroup takes a block of up to BLOCK_M rows,
-// all of one group.
+// A *row* is one number of x and y, with STATE_SIZE numbers of state. The rows of a group share B and C.
 
-// import common/sequences: Strided, Window
-// slot kernel: BLOCK_M, a, args
+// import common/row_blocks: constants_of
+// import common/sequences: Sequence, Strided, Window, token_start
+// import common/sigmoid: silu
+// slot kernel: a, args, dt, x, y
 const STATE_SIZE = 128u; // param
 const HEAD_SIZE = 64u; // param: the rows that share dt and A
-const GROUP_ROWS = 64u; // param: the rows that share B and C
 const A_PER_ELEMENT = false; // param: whether each number of the state has its own A, as in Mamba-1
-const EXACT_DECAY = true; // param: whether exp(dA) is as accurate as f32 near 1
-const GROUP_BLOCKS = (GROUP_ROWS + BLOCK_M - 1u) / BLOCK_M;
+const HAS_DT_BIAS = false; // param
+const HAS_SKIP = false; // param: whether there is a D
+const HAS_GATE = false; // param
 
 struct ScanArgs {
     window: Window,
@@ -23,20 +24,16 @@ struct ScanArgs {
     a: Strided,
     b: Strided,
     c: Strided,
+    // WebGPU's default limits leave no binding for the gates. So they lie in that of dt, or else y holds them at first.
+    gates: Strided,
+    gates_are_in_y: u32,
+    padding: u32,
 }
 
-struct Block {
-    group: u32,
-    first_row: u32,
-    // The last block of a group may have fewer than BLOCK_M.
-    rows: u32,
-}
-
-fn block_at(index: u32) -> Block {
-    let block = args.window.first_block + index;
-    let within = block % GROUP_BLOCKS * BLOCK_M;
-    let group = block / GROUP_BLOCKS;
-    return Block(group, group * GROUP_ROWS + within, min(BLOCK_M, GROUP_ROWS - within));
+// What an output takes besides C · state. It is loaded well ahead of its use.
+struct Terms {
+    x: f32,
+    gate: f32,
 }
 
 // A is kept finite, so that a delta of zero gives a dA of zero and not NaN.
@@ -44,25 +41,30 @@ fn a_at(index: u32) -> f32 {
     return max(a[args.a.x + index], -3e38);
 }
 
-// ln(1 + exp(v)) is max(v, 0) + ln(1 + e) with e = exp(-|v|). WGSL's `log` promises too little near 1, so ln(1 + e) is
-// the series of 2 atanh(z), with z = e / (2 + e) <= 1/3.
-fn softplus(v: f32) -> f32 {
-    let e = exp(-min(abs(v), 110.0));
-    let z = e / (2.0 + e);
-    let zz = z * z;
-    var series = 0.0;
-    for (var term = 0u; term < 7u; term++) { // unroll
-        series = series * zz + 2.0 / f32(13u - 2u * term);
+fn biased(value: f32, head: u32) -> f32 {
+    if HAS_DT_BIAS {
+        return value + constants_of(head).x;
     }
-    return select(v, 0.0, v < 0.0) + z * series;
+    return value;
 }
 
-// exp(dA). An error near 1 adds up over all the tokens that the state remembers, so there it is a Taylor series.
-fn decay_of(dA: vec4<f32>) -> vec4<f32> {
-    let far = exp(clamp(dA, vec4(-110.0), vec4(88.0)));
-    if !EXACT_DECAY {
-        return far;
+fn load_terms(sequence: Sequence, token: u32, row: u32) -> Terms {
+    var terms: Terms;
+    if HAS_SKIP {
+        terms.x = x[token_start(args.x, sequence, token) + row];
     }
-    let near = 1.0 + dA * (1.0 + dA * (1.0 / 2.0 + dA * (1.0 / 6.0 + dA * (1.0 / 24.0))));
-    return select(far, near, abs(dA) < vec4(1.0 / 16.0));
+    if HAS_GATE && args.gates_are_in_y != 0u {
+        terms.gate = y[token_start(args.window.y, sequence, token) + row];
+    } else if HAS_GATE {
+        terms.gate = dt[token_start(args.gates, sequence, token) + row];
+    }
+    return terms;
+}
+
+fn with_terms(c_dot_state: f32, terms: Terms, row: u32) -> f32 {
+    var sum = c_dot_state;
+    if HAS_SKIP {
+        sum = fma(constants_of(row / HEAD_SIZE).y, terms.x, sum);
+    }
+    return select(sum, sum * silu(terms.gate), HAS_GATE);
 }

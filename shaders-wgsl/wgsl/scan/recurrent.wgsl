@@ -4,8 +4,10 @@
 // holds 4 * VECTORS state elements of each row. A step stages STEP_TOKENS tokens in workgroup memory, while the next
 // step's loads wait in registers. Within a step no thread waits for another.
 
+// import common/decay: decay_of, softplus
+// import common/row_blocks: Block, HEAD_PAIRS, block_at
 // import common/sequences: Sequence, sequence_at, store_output, token_start
-// import scan/operands: A_PER_ELEMENT, Block, HEAD_SIZE, STATE_SIZE, ScanArgs, a_at, block_at, decay_of, softplus
+// import scan/operands: A_PER_ELEMENT, HEAD_SIZE, STATE_SIZE, ScanArgs, Terms, a_at, biased, load_terms, with_terms
 // slot subgroups (common/subgroups or common/no_subgroups): shuffle_xor
 const TEAMS = 8u; // param
 const TEAM_THREADS = 16u; // param: a power of two
@@ -35,6 +37,8 @@ const_assert HEAD_SIZE % TEAM_ROWS == 0u && TEAM_ROWS <= 4u && countOneBits(FOLD
 @group(0) @binding(6) var<storage, read> a: array<f32>;
 @group(0) @binding(7) var<storage, read> b: array<f32>;
 @group(0) @binding(8) var<storage, read> c: array<f32>;
+// For each head: the bias of dt, and D.
+@group(0) @binding(9) var<uniform> head_constants: array<vec4<f32>, HEAD_PAIRS>;
 
 var<workgroup> b_lines: array<array<vec4<f32>, LINE>, STEP_TOKENS>;
 var<workgroup> c_lines: array<array<vec4<f32>, LINE>, STEP_TOKENS>;
@@ -61,6 +65,7 @@ struct Loaded {
 }
 
 alias State = array<array<vec4<f32>, VECTORS>, TEAM_ROWS>;
+alias OwnTerms = array<Terms, STORES>;
 alias OwnA = array<vec4<f32>, VECTORS>;
 
 @compute @workgroup_size(THREADS)
@@ -80,9 +85,10 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) grou
         if first_token + STEP_TOKENS < args.window.tokens {
             loaded = load_step(block, sequence, thread, first_token + STEP_TOKENS);
         }
+        let terms = load_own_terms(block, sequence, thread, first_token);
         advance(&state, own_a, thread);
         workgroupBarrier();
-        reduce_and_store(block, sequence, thread, first_token);
+        reduce_and_store(terms, block, sequence, thread, first_token);
     }
     store_state(state, sequence, thread);
 }
@@ -191,7 +197,8 @@ fn stage_step(loaded: Loaded, head_a: f32, thread: Thread, first_token: u32) {
     for (var load = 0u; load < X_LOADS; load++) { // unroll
         let token = load * TEAM_THREADS + thread.member;
         if token < STEP_TOKENS {
-            let delta = select(0.0, softplus(loaded.dt[load]), first_token + token < args.window.tokens);
+            let own_dt = biased(loaded.dt[load], thread.first_row / HEAD_SIZE);
+            let delta = select(0.0, softplus(own_dt), first_token + token < args.window.tokens);
             dt_x[thread.team][token] = loaded.x[load] * delta;
             exp_dA[thread.team][token] = select(decay_of(vec4(delta * head_a)).x, delta, A_PER_ELEMENT);
         }
@@ -247,7 +254,18 @@ fn add_dot(sum: f32, u: vec4<f32>, v: vec4<f32>) -> f32 {
     return fma(u.w, v.w, fma(u.z, v.z, fma(u.y, v.y, fma(u.x, v.x, sum))));
 }
 
-fn reduce_and_store(block: Block, sequence: Sequence, thread: Thread, first_token: u32) {
+// For the outputs that the thread will store. Surplus ones repeat those of others.
+fn load_own_terms(block: Block, sequence: Sequence, thread: Thread, first_token: u32) -> OwnTerms {
+    var terms: OwnTerms;
+    for (var i = 0u; i < STORES; i++) { // unroll
+        let item = i * THREADS + thread.index;
+        let row = block.first_row + min(item % BLOCK_M, block.rows - 1u);
+        terms[i] = load_terms(sequence, first_token + item / BLOCK_M, row);
+    }
+    return terms;
+}
+
+fn reduce_and_store(terms: OwnTerms, block: Block, sequence: Sequence, thread: Thread, first_token: u32) {
     for (var i = 0u; i < STORES; i++) { // unroll
         let item = i * THREADS + thread.index;
         let token = item / BLOCK_M;
@@ -259,7 +277,8 @@ fn reduce_and_store(block: Block, sequence: Sequence, thread: Thread, first_toke
             for (var partial = 0u; partial < TEAM_THREADS / FOLD; partial++) { // unroll
                 sum += partials[output / FOLD][first + partial * FOLD];
             }
-            store_output(sequence, first_token + token, block.first_row + row, sum);
+            let value = with_terms(sum, terms[i], block.first_row + row);
+            store_output(sequence, first_token + token, block.first_row + row, value);
         }
     }
 }

@@ -9,13 +9,14 @@ mod workspace;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use operand::{Bound, BufferRange, Operand};
+pub(crate) use operand::{Bound, BufferRange, Operand, Storage};
 pub(crate) use plan::{Plan, windows};
 pub(crate) use staging::{Arena, InPlace, copy_shader};
 pub use view::View;
-pub(crate) use view::ensure_whole_words;
-pub(crate) use workspace::Workspace;
+pub(crate) use view::{KeptView, ensure_whole_words};
+pub(crate) use workspace::{Area, StagingRoom, Workspace};
 
+use self::workspace::Areas;
 use crate::device::{Pipeline, lock};
 use crate::{Context, Weights};
 
@@ -39,11 +40,11 @@ struct Dispatch {
     starts_part: bool,
 }
 
-/// One for each dispatch, and the workspace that they hold, if any does.
+/// One for each dispatch, and the areas of the workspace that they hold.
 #[derive(Debug)]
 struct BindGroups {
     groups: Vec<wgpu::BindGroup>,
-    workspace: Option<wgpu::Buffer>,
+    workspace: Areas,
 }
 
 impl Call {
@@ -51,7 +52,7 @@ impl Call {
     pub fn record(&self, pass: &mut wgpu::ComputePass<'_>) {
         let mut bound = lock(&self.groups);
         // A workspace that has been outgrown still serves this call. Moving to the new one lets it be freed.
-        if bound.workspace.is_some() && bound.workspace != self.context.0.workspace.buffer() {
+        if bound.is_outgrown(&self.context) {
             let rebind = || BindGroups::new(&self.context, &self.dispatches);
             if let Ok(groups) = self.context.scoped_now("binding an op", rebind) {
                 *bound = groups;
@@ -86,16 +87,27 @@ impl Call {
 impl BindGroups {
     /// Call this inside an error scope.
     fn new(context: &Context, dispatches: &[Dispatch]) -> Self {
-        let uses_workspace =
-            dispatches.iter().flat_map(|dispatch| &dispatch.buffers).any(|range| range.buffer.is_none());
-        let workspace = context.0.workspace.buffer().filter(|_| uses_workspace);
+        let (current, mut workspace) = (context.0.workspace.areas(), Areas::default());
+        for range in dispatches.iter().flat_map(|dispatch| &dispatch.buffers) {
+            if let Storage::Workspace(area) = range.buffer {
+                workspace[area as usize].clone_from(&current[area as usize]);
+            }
+        }
         let group = |dispatch: &Dispatch| {
             let bindings = dispatch.buffers.iter().map(|&BufferRange { ref buffer, offset, size }| {
-                let buffer = buffer.as_ref().or(workspace.as_ref()).expect("an op reserves the workspace that it uses");
+                let buffer = match buffer {
+                    Storage::Buffer(buffer) => buffer,
+                    Storage::Workspace(area) => current[*area as usize].as_ref().expect("an op reserves what it uses"),
+                };
                 wgpu::BufferBinding { buffer, offset, size }
             });
             context.bind_group(&dispatch.pipeline.layout, bindings)
         };
         Self { groups: dispatches.iter().map(group).collect(), workspace }
+    }
+
+    fn is_outgrown(&self, context: &Context) -> bool {
+        let mut held = self.workspace.iter().enumerate().filter(|(_, buffer)| buffer.is_some());
+        held.any(|(area, buffer)| *buffer != context.0.workspace.areas()[area])
     }
 }

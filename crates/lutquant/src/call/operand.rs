@@ -1,6 +1,7 @@
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use super::Area;
 use crate::Error;
 use crate::device::DeviceTraits;
 use crate::error::{Result, ensure_at_most};
@@ -9,12 +10,18 @@ use crate::error::{Result, ensure_at_most};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operand<'a> {
     pub name: &'static str,
-    /// None for the workspace.
-    pub buffer: Option<&'a wgpu::Buffer>,
+    pub buffer: Storage<&'a wgpu::Buffer>,
     pub offset: u64,
     pub count: u32,
     pub column_bytes: u64,
     pub stride_bytes: u64,
+}
+
+/// The workspace has no buffer until a call is recorded, since it may grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage<Buffer> {
+    Buffer(Buffer),
+    Workspace(Area),
 }
 
 /// Some columns of an operand, as a shader sees them.
@@ -29,15 +36,14 @@ pub(crate) struct Bound {
 /// What one binding holds.
 #[derive(Clone, Debug)]
 pub(crate) struct BufferRange {
-    /// None for the workspace.
-    pub buffer: Option<wgpu::Buffer>,
+    pub buffer: Storage<wgpu::Buffer>,
     pub offset: u64,
     pub size: Option<NonZeroU64>,
 }
 
 impl BufferRange {
     pub fn whole(buffer: &wgpu::Buffer) -> Self {
-        Self { buffer: Some(buffer.clone()), offset: 0, size: None }
+        Self { buffer: Storage::Buffer(buffer.clone()), offset: 0, size: None }
     }
 }
 
@@ -84,6 +90,12 @@ impl Operand<'_> {
         if interleaves && low.stride_bytes == high.stride_bytes { Ok(()) } else { self.ensure_apart_from(other) }
     }
 
+    /// Whether each column starts where the same column of `other` does.
+    pub fn starts_as(&self, other: &Operand<'_>) -> bool {
+        let has_same_stride = self.stride_bytes == other.stride_bytes || self.count <= 1;
+        self.buffer == other.buffer && self.offset == other.offset && has_same_stride
+    }
+
     /// Whether binding both in one dispatch, one of them as an output, would take [staging](super::staging).
     pub fn shares_buffer_with<'a>(&self, others: impl IntoIterator<Item = &'a Operand<'a>>) -> bool {
         others.into_iter().any(|other| other.buffer == self.buffer)
@@ -115,8 +127,12 @@ impl Operand<'_> {
         let start = self.offset + u64::from(columns.start) * self.stride_bytes;
         let end = (start + u64::from(count - 1) * self.stride_bytes + self.column_bytes).next_multiple_of(4);
         let offset = start - start % device.binding_alignment;
+        let buffer = match self.buffer {
+            Storage::Buffer(buffer) => Storage::Buffer(buffer.clone()),
+            Storage::Workspace(area) => Storage::Workspace(area),
+        };
         Bound {
-            range: BufferRange { buffer: self.buffer.cloned(), offset, size: NonZeroU64::new(end - offset) },
+            range: BufferRange { buffer, offset, size: NonZeroU64::new(end - offset) },
             start_bytes: (start - offset) as u32,
             stride_bytes: if count > 1 { self.stride_bytes as u32 } else { 0 },
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use lutquant_shaders::uniform::Uniform;
 
-use super::{BindGroups, BufferRange, Call, Dispatch};
+use super::{BindGroups, BufferRange, Call, Dispatch, Storage};
 use crate::device::{DeviceTraits, Program};
 use crate::error::Result;
 use crate::{Context, Weights};
@@ -37,7 +37,7 @@ impl<'a> Plan<'a> {
     /// Other calls may run between two parts, so a part leaves nothing in the workspace for the next.
     pub fn start_part(&mut self) {
         self.starts_part = true;
-        self.free_scratch();
+        self.workspace_used = 0;
     }
 
     /// Adds a dispatch of the kernel in `program` that takes `Args`. `buffers` are its bindings from 1 on.
@@ -69,7 +69,7 @@ impl<'a> Plan<'a> {
             context.queue().write_buffer(&uniforms, 0, &bytes);
             let with_args = |(index, (mut dispatch, _)): (usize, (Dispatch, _))| {
                 let (offset, size) = ((index * stride) as u64, NonZeroU64::new(size as u64));
-                dispatch.buffers.insert(0, BufferRange { buffer: Some(uniforms.clone()), offset, size });
+                dispatch.buffers.insert(0, BufferRange { buffer: Storage::Buffer(uniforms.clone()), offset, size });
                 dispatch
             };
             let dispatches: Arc<[Dispatch]> = dispatches.into_iter().enumerate().map(with_args).collect();

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use lutquant_shaders::{Shader, uniform};
 
-use super::{Bound, BufferRange, Operand, Plan, windows};
+use super::{Area, Bound, BufferRange, Operand, Plan, Storage, windows};
 use crate::device::{DeviceTraits, Program};
 use crate::error::Result;
 use crate::{Context, FloatType};
@@ -53,12 +53,14 @@ impl Plan<'_> {
         let offset = self.workspace_used.next_multiple_of(self.device.binding_alignment);
         let column_bytes = column_bytes.max(4);
         self.workspace_used = offset + u64::from(count) * column_bytes;
-        Operand { name: "the workspace", buffer: None, offset, count, column_bytes, stride_bytes: column_bytes }
+        Operand { offset, ..Operand::in_workspace(Area::Scratch, count, column_bytes) }
     }
 
-    /// Lets later dispatches overwrite all that [`scratch`](Self::scratch) has handed out.
-    pub fn free_scratch(&mut self) {
-        self.workspace_used = 0;
+    /// Dispatches after those of `add` may overwrite all that it took from [`scratch`](Self::scratch).
+    pub fn with_scratch(&mut self, add: impl FnOnce(&mut Self)) {
+        let used = self.workspace_used;
+        add(self);
+        self.workspace_used = used;
     }
 
     /// `input` where it lies, or else a copy of it in the workspace, if it shares its buffer with `output`.
@@ -129,6 +131,14 @@ impl Plan<'_> {
         };
         let per_column = args.destination_length.div_ceil(THREADS).min(MAX_WORKGROUPS).min(self.device.max_workgroups);
         self.dispatch(program, args, bound.map(|bound| bound.range), [per_column, columns, 1]);
+    }
+}
+
+impl Operand<'static> {
+    /// `count` columns without gaps, at the start of `area`.
+    pub fn in_workspace(area: Area, count: u32, column_bytes: u64) -> Self {
+        let buffer = Storage::Workspace(area);
+        Self { name: "the workspace", buffer, offset: 0, count, column_bytes, stride_bytes: column_bytes }
     }
 }
 

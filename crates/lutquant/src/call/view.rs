@@ -1,4 +1,4 @@
-use super::Operand;
+use super::{Operand, Storage};
 use crate::Error;
 use crate::error::Result;
 
@@ -33,7 +33,7 @@ impl<'a> View<'a> {
         let stride = if count > 1 { stride } else { length.next_multiple_of(16) };
         self.holding(Operand {
             name,
-            buffer: Some(self.buffer),
+            buffer: Storage::Buffer(self.buffer),
             offset: self.offset,
             count,
             column_bytes: length * number_bytes,
@@ -58,7 +58,7 @@ impl<'a> View<'a> {
     #[cfg(feature = "fp4")]
     pub(crate) fn contiguous(self, name: &'static str, bytes: u64) -> Result<Operand<'a>> {
         self.ensure_usage(name, wgpu::BufferUsages::STORAGE)?;
-        let (buffer, offset) = (Some(self.buffer), self.offset);
+        let (buffer, offset) = (Storage::Buffer(self.buffer), self.offset);
         self.holding(Operand { name, buffer, offset, count: 1, column_bytes: bytes, stride_bytes: 0 })
     }
 
@@ -75,6 +75,35 @@ impl<'a> View<'a> {
             return Err(Error::BufferUsage { operand: name, missing: usage });
         }
         ensure_whole_words(name, "offset", self.offset)
+    }
+}
+
+/// A view that an op holds on to, until it is bound.
+#[derive(Clone, Debug)]
+pub(crate) struct KeptView {
+    buffer: wgpu::Buffer,
+    offset: u64,
+    size: u64,
+    stride: Option<usize>,
+}
+
+impl KeptView {
+    pub fn new<'a>(view: impl Into<View<'a>>) -> Self {
+        let View { buffer, offset, size, stride } = view.into();
+        Self { buffer: buffer.clone(), offset, size, stride }
+    }
+
+    /// Checks what `with_gates` gave an op, whose `count` columns take `length` gates each, if it has a gate.
+    pub fn gates(kept: Option<&Self>, count: u32, length: Option<u32>) -> Result<Option<Operand<'_>>> {
+        let reason = match (kept, length) {
+            (Some(&Self { ref buffer, offset, size, stride }), Some(length)) => {
+                return View { buffer, offset, size, stride }.input("gates", count, length, 4).map(Some);
+            }
+            (None, None) => return Ok(None),
+            (None, Some(_)) => "binding an op that reads gates without them (see `with_gates`)",
+            (Some(_), None) => "gates for an op that was not prepared to read any",
+        };
+        Err(Error::Unsupported { reason: reason.into() })
     }
 }
 

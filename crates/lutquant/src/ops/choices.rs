@@ -5,12 +5,15 @@
 
 use super::Problem;
 use super::conv::ConvProblem;
+use super::delta_net::DeltaNetProblem;
 use super::e2m1::E2m1Problem;
 use super::matmul::{BUCKETS, MatmulProblem};
+use super::norm::NormProblem;
+use super::router::RouterProblem;
 use super::rows::RowsProblem;
 use super::scan::ScanProblem;
 use crate::device::DeviceTraits;
-use crate::{ConvShape, Descriptor, FloatType, Format, Precision, ScanShape};
+use crate::{ConvShape, DeltaNetShape, Descriptor, FloatType, Format, NormShape, Precision, ScanShape};
 
 /// One of each size of table and each kind of chunk.
 const FORMATS: [Format; 8] =
@@ -73,6 +76,10 @@ fn matmuls(device: &DeviceTraits) -> Vec<String> {
         if format == Format::Iq2S {
             lines.push(format!("{name} Exact{}", by_size(&exact, device, best)));
         }
+        if shape[0] > 1 {
+            let experts = fast.map(|(n, plain)| (n, MatmulProblem { has_experts: true, ..plain }));
+            lines.push(format!("{name} experts{}", by_size(&experts, device, best)));
+        }
         if format == Format::Iq2S && shape == SHAPES[0] {
             lines.push(format!("{name} offers{}", by_size(&fast, device, offers)));
         }
@@ -109,6 +116,13 @@ fn scans(device: &DeviceTraits) -> Vec<String> {
 fn others(device: &DeviceTraits) -> Vec<String> {
     vec![
         format!("conv 3328x4 {}", best(ConvProblem(ConvShape::new(3328, 4)), device)),
+        format!(
+            "delta_net 16x32x128{}",
+            by_size(&DeltaNetProblem::buckets(DeltaNetShape::new(16, 32, 128, 0.0)), device, best)
+        ),
+        format!("norm 4096 {}", best(NormProblem(NormShape::new(4096, 0.0)), device)),
+        format!("norm 32x128 {}", best(NormProblem(NormShape::new(4096, 0.0).groups(32)), device)),
+        format!("router 128 {}", best(RouterProblem::new(128, 8).unwrap(), device)),
         format!("e2m1 {}", best(E2m1Problem { output: FloatType::F32 }, device)),
     ]
 }

@@ -11,9 +11,13 @@ pub mod catalogue;
 mod choices;
 mod compile;
 pub(crate) mod conv;
+pub(crate) mod delta_net;
 #[cfg(feature = "fp4")]
 pub(crate) mod e2m1;
+mod join;
 pub(crate) mod matmul;
+pub(crate) mod norm;
+pub(crate) mod router;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod self_test;
@@ -37,6 +41,10 @@ const OPS: &[Op] = &[
     Op::of::<e2m1::E2m1Problem>(),
     Op::of::<scan::ScanProblem>(),
     Op::of::<conv::ConvProblem>(),
+    Op::of::<delta_net::DeltaNetProblem>(),
+    Op::of::<norm::NormProblem>(),
+    Op::of::<router::RouterProblem>(),
+    Op::of::<join::JoinProblem>(),
 ];
 
 /// All that choosing and compiling a kernel needs to know about a use of an op.

@@ -128,7 +128,17 @@ impl Key {
 pub(crate) fn choices_in(profile: &str, device: &str) -> Vec<(MatmulProblem, Kernel)> {
     let problem = |Key { format, sizes: [matrices, m, chunks, n], precision }| {
         let row = crate::weights::RowFormat { format: format.parse().expect("it is a format's name"), chunks };
-        MatmulProblem { row, m, matrices, n, precision, has_experts: matrices > 1, epilogue: Default::default() }
+        MatmulProblem {
+            row,
+            m,
+            matrices,
+            n,
+            precision,
+            has_experts: matrices > 1,
+            has_norm: false,
+            may_sum_in_kernel: false,
+            epilogue: Default::default(),
+        }
     };
     parse(profile, device).into_iter().flatten().map(|(key, kernel)| (problem(key), kernel)).collect()
 }

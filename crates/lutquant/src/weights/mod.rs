@@ -3,6 +3,7 @@
 mod descriptor;
 #[cfg(feature = "files")]
 mod from_files;
+mod joint;
 mod matrix;
 mod piece;
 mod row_format;
@@ -13,6 +14,7 @@ mod upload;
 use std::sync::Arc;
 
 pub use descriptor::Descriptor;
+pub(crate) use joint::Joint;
 pub use matrix::{AsMatrix, Matrix};
 pub(crate) use row_format::RowFormat;
 pub(crate) use segments::SegmentPlan;
@@ -28,7 +30,7 @@ use crate::Context;
 pub struct Weights(Arc<Uploaded>);
 
 #[derive(Debug)]
-struct Uploaded {
+pub(crate) struct Uploaded {
     context: Context,
     descriptor: Descriptor,
     table: wgpu::Buffer,
@@ -49,6 +51,10 @@ impl Drop for Uploaded {
 }
 
 impl Weights {
+    pub(crate) fn new(uploaded: Uploaded) -> Self {
+        Self(Arc::new(uploaded))
+    }
+
     /// The format and the shape.
     pub fn descriptor(&self) -> &Descriptor {
         &self.0.descriptor

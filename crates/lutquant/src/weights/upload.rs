@@ -1,6 +1,5 @@
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::Arc;
 
 use super::piece::{Piece, Repacked};
 use super::{AsMatrix, Descriptor, Segment, SegmentPlan, Uploaded, Weights};
@@ -28,6 +27,21 @@ impl Context {
 
     /// Allocates for a tensor whose bytes arrive in pieces, from a download or a browser's `File`.
     pub async fn begin_upload(&self, descriptor: &Descriptor) -> Result<Upload> {
+        Ok(Upload {
+            weights: self.allocate(descriptor).await?,
+            received: 0,
+            next: (0, 0),
+            filling: None,
+            repacking: VecDeque::new(),
+            submitted: None,
+            spare: Vec::new(),
+            pace: Pace::start(),
+            is_spoiled: false,
+        })
+    }
+
+    /// Weights that are all zeros.
+    pub(crate) async fn allocate(&self, descriptor: &Descriptor) -> Result<Uploaded> {
         let plans = SegmentPlan::split(descriptor, &self.traits())?;
         let table = self.table(descriptor.format()).await?;
         let allocate = |context: Context| async move {
@@ -41,17 +55,7 @@ impl Context {
             Ok(segments)
         };
         let segments = self.in_background(allocate).await?;
-        Ok(Upload {
-            weights: Uploaded { context: self.clone(), descriptor: descriptor.clone(), table, segments },
-            received: 0,
-            next: (0, 0),
-            filling: None,
-            repacking: VecDeque::new(),
-            submitted: None,
-            spare: Vec::new(),
-            pace: Pace::start(),
-            is_spoiled: false,
-        })
+        Ok(Uploaded { context: self.clone(), descriptor: descriptor.clone(), table, segments })
     }
 
     async fn table(&self, format: Format) -> Result<wgpu::Buffer> {
@@ -116,7 +120,7 @@ impl Upload {
         if self.weights.context.0.loss.is_lost().await {
             return Err(Error::DeviceLost);
         }
-        Ok(Weights(Arc::new(self.weights)))
+        Ok(Weights::new(self.weights))
     }
 
     fn ensure_unspoiled(&self) -> Result<()> {

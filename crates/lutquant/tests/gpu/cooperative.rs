@@ -9,9 +9,18 @@ use crate::harness::matmul::Case;
 
 /// The numbers are: subgroups along m and n, a subgroup's fragments along m and n, `BLOCK_K` in chunks, `SPLIT_K`, and
 /// the subgroups that store at a time. These cover each way in which threads share the staging and the storing.
-const SMALL: [&str; 4] = ["4.2.2.1.1.1.4", "2.2.1.2.2.2.4", "4.1.2.1.4.2.8", "1.2.2.1.2.4.8"];
-const FULL_SIZE: [&str; 6] =
-    ["4.2.4.4.1.1.8", "2.2.4.4.2.2.8", "2.2.4.2.2.2.4", "4.1.2.2.4.2.4", "2.1.2.4.4.4.8", "2.1.1.1.8.4.8"];
+const SMALL: [&str; 6] =
+    ["4.2.2.1.1.1.4", "2.2.1.2.2.2.4", "4.1.2.1.4.2.8", "1.2.2.1.2.4.8", "8.1.1.3.2.1.4", "2.1.1.1.2.2.4"];
+const FULL_SIZE: [&str; 8] = [
+    "8.1.2.3.2.1.4",
+    "8.1.2.3.1.1.8",
+    "4.2.4.4.1.1.8",
+    "2.2.4.4.2.2.8",
+    "2.2.4.2.2.2.4",
+    "4.1.2.2.4.2.4",
+    "2.1.2.4.4.4.8",
+    "2.1.1.1.8.4.8",
+];
 
 #[test]
 fn every_geometry_gives_every_kind_of_output() {
@@ -23,6 +32,8 @@ fn every_geometry_gives_every_kind_of_output() {
         Case::matmul(Format::Iq4Nl, &[m, k], n).gate(Gate::SwiGlu).bias().types(F32, F16),
         Case::experts(Format::Mxfp4, &[2, m, k], n, 2).scales(&[0.5, -3.0]).accumulate(),
         Case::matmul(Format::Q8_0, &[m + 1, k], n).types(F16, F16).accumulate(),
+        Case::experts(Format::Iq4Nl, &[2, m, k], n, 2).bias().sum_slots().output_scale(0.5).accumulate(),
+        Case::matmul(Format::Iq4Nl, &[m + 1, k], n).norm().gate_against(Gate::GeGlu, m + 1).types(F32, F16),
     ];
     for (turn, geometry) in sample(&SMALL, &FULL_SIZE).into_iter().enumerate() {
         let others: Vec<_> = (1..cases.len()).map(|offset| turn + offset).collect();

@@ -21,6 +21,7 @@ mod guest;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod known_faults;
+mod layers;
 mod odd_devices;
 mod options;
 mod refusals;

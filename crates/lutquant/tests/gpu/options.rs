@@ -103,6 +103,59 @@ fn missing_experts_give_zeros_without_the_bias_in_gated_f16() {
     });
 }
 
+#[test]
+fn a_norm_at_any_subgroup_width() {
+    check_anywhere(&COLUMNS, any::<bool>(), |is_half, m, n| {
+        Case::matmul(FORMAT, &[m, K], n).norm().types(if is_half { F16 } else { F32 }, F32)
+    });
+}
+
+#[test]
+fn a_norm_of_rows_that_end_inside_a_chunk() {
+    check_anywhere(&FEW, Just(()), |(), m, n| Case::matmul(Format::F16, &[2, m.div_ceil(2), 77], n).norm().bias());
+}
+
+#[test]
+fn geglu_with_an_output_scale() {
+    check_anywhere(&FEW[..1], Just(()), |(), m, n| {
+        Case::matmul(FORMAT, &[2 * m, K], n).gate(Gate::GeGlu).output_scale(-0.3)
+    });
+}
+
+#[test]
+fn gates_in_another_buffer() {
+    check_anywhere(&FEW, Just(()), |(), m, n| {
+        Case::matmul(FORMAT, &[2, m, K], n).bias().gate_against(Gate::SwiGlu, m).types(F32, F16)
+    });
+}
+
+/// The rows that share a gate are a constant of the kernel, so their number stays.
+#[test]
+fn runs_of_rows_share_a_gate() {
+    check_anywhere(&FEW[..1], Just(()), |(), m, n| {
+        Case::matmul(FORMAT, &[7 * m.div_ceil(7), K], n).gate_against(Gate::Sigmoid, m.div_ceil(7)).accumulate()
+    });
+}
+
+#[test]
+fn summed_experts_at_any_subgroup_width() {
+    check_anywhere(&[1..2, 9..17], Just(()), |(), m, tokens| {
+        let down = Case::experts(FORMAT, &[3, m, K], tokens, 3).input_per_slot(true).scales(&[0.5, 2.0, -1.0]);
+        down.bias_per_matrix().sum_slots().output_scale(0.22).accumulate()
+    });
+}
+
+#[test]
+fn summed_experts_with_a_norm_and_gates_in_f16() {
+    check_anywhere(&FEW, Just(()), |(), m, tokens| {
+        Case::experts(FORMAT, &[3, m, K], tokens, 2)
+            .norm()
+            .gate_against(Gate::SwiGluGptOss, m)
+            .sum_slots()
+            .types(F32, F16)
+    });
+}
+
 /// Checks `case(options, m, n)` through every variant, for each range of `n`, on each kind of device.
 fn check_anywhere<Options: Strategy + Clone>(
     columns: &[Range<usize>],

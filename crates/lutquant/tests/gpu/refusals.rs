@@ -1,23 +1,10 @@
 //! Bad input gets a typed error with the numbers in it, and leaves the context as it was.
 
-use lutquant::wgpu::{self, BufferUsages};
-use lutquant::{Context, Descriptor, Error, FloatType, Format, Gate, Matmul, Matrix, Precision, View, reference};
+use lutquant::wgpu::BufferUsages;
+use lutquant::{Descriptor, Error, FloatType, Format, Gate, Matmul, Matrix, Precision, View, reference};
 use pollster::block_on;
 
-use crate::common::{Device, Wait, assert_works, buffer_with, constant_rows, open_with, upload_ones};
-
-/// Asserts an error's variant and its whole message.
-macro_rules! refused {
-    ($result:expr, $variant:ident, $message:expr) => {{
-        let error: Error = $result.err().expect("it was not refused");
-        assert!(matches!(error, Error::$variant { .. }), "{error:?}");
-        assert_eq!(error.to_string(), $message);
-    }};
-}
-
-fn zeros(gpu: &Context, numbers: u64) -> wgpu::Buffer {
-    gpu.create_zeroed_buffer(4 * numbers).wait()
-}
+use crate::common::{Device, Wait, assert_works, buffer_with, constant_rows, open_with, refused, upload_ones, zeros};
 
 #[test]
 fn shapes() {

@@ -29,9 +29,18 @@ mod a_wrong_baseline_makes_the_device_unusable {
 
     // The float formats have no kernel but the baseline here.
     faults! {
-        matmul: &[Format::F32], "x.wwww" => "x.zzzz", "F32 f32, F32 experts f32";
+        matmul: &[Format::F32], "x.wwww" => "x.zzzz", "F32 f32, F32 experts f32, F32 summed experts with a norm f32, F32 summed experts f32";
         experts_of_one_token: &[Format::F32], "% args.slots], index" => "% 2u], index", "F32 experts f32";
-        routed_experts: &[Format::F32], "routes[at] = expert" => "routes[at] = 0u", "F32 experts f32";
+        routed_experts: &[Format::F32], "routes[at] = expert" => "routes[at] = 0u", "F32 experts f32, F32 summed experts with a norm f32";
+        norm_in_a_kernel: &[Format::F32], "x *= gains" => "x += gains", "F32 summed experts with a norm f32";
+        norm_in_a_pass: &[Format::F32], "quads[i] * gains" => "quads[i] + gains", "F32 summed experts with a norm f32";
+        gates: &[Format::F32], "0.044715" => "0.4", "F32 summed experts with a norm f32";
+        sum_over_slots: &[Format::F32], "result, sums[i])" => "result, 0.0)", "F32 summed experts with a norm f32, F32 summed experts f32";
+        join: &[Format::F32], "8u * i, 8u)" => "8u * i, 4u)", "join rows";
+        skip_term: &[], "terms.x, sum)" => "terms.gate, sum)", "2×32×64 scan recurrent";
+        delta_net: &[], "head % KEY_HEADS" => "head / KEY_HEADS", "DeltaNet token, DeltaNet prompt";
+        norm: &[], "* held.factors[i]" => "", "norm teams";
+        router: &[], "u32(first + i < own)" => "u32(first + i > own)", "router ranks";
         dequantize: &[Format::F32], "var id = args.segment_first_row +" => "var id = 1u ^",
             "F32 rows to F32 plain, F32 rows to F16 plain, F32 rows to F16 packing, F32 rows to Bf16 plain";
         get_rows: &[Format::F32], "id = read_input(" => "id = 1u + read_input(",

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use lutquant::FloatType::{self, Bf16, F16, F32};
 use lutquant::Precision::{self, Exact, Fast};
-use lutquant::{Context, Format, Gate, wgpu};
+use lutquant::{Context, Format, Gate, NormGate, wgpu};
 
 use super::drivers::{check_fallback, check_loss, check_self_test, check_tuner};
 use super::guarded::Spacing;
 use super::matmul::Case;
-use super::ssm::{self, Layout, Op};
-use super::{Result, e2m1, rows};
+use super::ssm::{self, Fusion, Layout, Op};
+use super::{Result, e2m1, join, norm, router, rows};
 
 /// For what is the same in all formats. SwiftShader takes seconds to compile a pipeline, and least for this format.
 pub const QUICK: Format = Format::Q4_1;
@@ -84,6 +84,30 @@ impl List {
         self.matmul("experts with an input per slot", in_arena(experts(QUICK, 1).input_per_slot(true)));
         self.matmul("experts for several tokens", experts(QUICK, 5));
         self.matmul("experts for several tokens, an input per slot", in_arena(experts(QUICK, 5).input_per_slot(true)));
+        self.every_matmul_kernel("a norm, n = 1", matmul(QUICK, 1).norm());
+        self.matmul("a norm for many columns, and GeGLU", in_arena(matmul(QUICK, 19).norm().gate(Gate::GeGlu)));
+        let shared_expert = matmul(QUICK, 1).gate_against(Gate::Sigmoid, 1).output_scale(0.22).accumulate();
+        self.matmul("a gate for each column, and an output scale", in_arena(shared_expert));
+        self.matmul("experts with a norm, against gates", experts(QUICK, 5).norm().gate_against(Gate::SwiGlu, M));
+        let summed = |tokens| experts(QUICK, tokens).input_per_slot(true).bias().sum_slots().accumulate();
+        self.every_matmul_kernel("summed experts", summed(1));
+        self.matmul("summed experts for several tokens", in_arena(summed(5)));
+        self.add("stack, and gate with up", async |gpu| {
+            join::check(gpu, QUICK, [2, K], &[21, 21, 5], 1).await.map(|()| "right")
+        });
+
+        for (gate, in_arena) in [(NormGate::Before, false), (NormGate::After, true)] {
+            let (spacings, plain) = ([spacing(in_arena); 3], norm::Case::new(3, 200, 5));
+            let case =
+                norm::Case { gate: Some(gate), is_in_place: in_arena, spacings, in_arena: [in_arena; 3], ..plain };
+            self.add(&format!("norm, gated {gate:?}{}", suffix(in_arena)), async move |gpu| {
+                case.check(gpu).await.map(|_| "right")
+            });
+            let case = router::Case { spacings, in_arena: [in_arena; 3], ..router::Case::new(130, 8) };
+            self.add(&format!("router{}", suffix(in_arena)), async move |gpu| {
+                case.check(gpu, 5).await.map(|()| "right")
+            });
+        }
 
         self.rows(Format::Iq3S, F16, true);
         self.rows(Format::Nvfp4, Bf16, true);
@@ -93,6 +117,8 @@ impl List {
         for (tokens, in_arena) in [(1, false), (70, true)] {
             self.ssm("Mamba-1 scan", Op::Mamba1([70, 1, 16, 1]), tokens, in_arena);
             self.ssm("Mamba-2 scan", Op::Mamba2([4, 16, 64, 2]), tokens, in_arena);
+            self.ssm("fused Mamba-2 scan", Op::FusedScan([4, 16, 64, 2], Fusion::ALL), tokens, in_arena);
+            self.ssm("Gated DeltaNet", Op::DeltaNet([2, 4, 40]), tokens, in_arena);
             self.ssm("convolution", Op::Conv { channels: 150, width: 4, bias: true, silu: true }, tokens, in_arena);
         }
 

@@ -122,7 +122,12 @@ pub struct Guarded {
 impl Guarded {
     /// Ends with the last column, so that the op has no slack.
     pub fn view(&self) -> View<'_> {
-        let slice = self.slice(self.columns.start_of(0), self.columns.end());
+        self.view_from(0)
+    }
+
+    /// Leaves out the first `skipped` words of each column.
+    pub fn view_from(&self, skipped: usize) -> View<'_> {
+        let slice = self.slice((self.columns.start_of(0) + 4 * skipped).min(self.columns.end()), self.columns.end());
         if self.columns.count == 0 { slice.into() } else { View::strided(slice, self.columns.stride()) }
     }
 

@@ -7,7 +7,10 @@ pub mod cases;
 pub mod drivers;
 pub mod e2m1;
 pub mod guarded;
+pub mod join;
 pub mod matmul;
+pub mod norm;
+pub mod router;
 pub mod rows;
 pub mod ssm;
 

@@ -106,27 +106,25 @@ impl SsmConv {
         shape.check_bias(inputs.bias.is_some())?;
         let states = sequences.check(recurrence.rows * recurrence.state_size)?;
         let columns = states.columns(tokens)?;
-        let per_channel = |name, view: View<'a>, numbers: u32| -> Result<_> {
-            Ok(Input {
-                operand: view.input(name, 1, recurrence.rows * numbers, 4)?,
-                rows: 1,
-                numbers,
-                is_per_token: false,
-            })
-        };
-        let x = inputs.x.into().input("x", columns, recurrence.rows, 4)?;
         let weights = inputs.weights.into();
         let inputs = [
-            Input { operand: x, rows: 1, numbers: 1, is_per_token: true },
-            per_channel("the weights", weights, shape.width as u32)?,
-            per_channel("the bias", inputs.bias.map_or(weights, Into::into), shape.has_bias.into())?,
+            Input::new("x", inputs.x.into(), Some(columns), [shape.channels, 1, 1])?,
+            Input::new("the weights", weights, None, [shape.channels, 1, shape.width])?,
+            Input::new(
+                "the bias",
+                inputs.bias.map_or(weights, Into::into),
+                None,
+                [shape.channels, 1, shape.has_bias.into()],
+            )?,
         ];
         let kernel = Blocks {
             program,
-            args: |window, inputs| ConvArgs { window, x: inputs[0], weights: inputs[1], bias: inputs[2] },
+            args: &|window, inputs| ConvArgs { window, x: inputs[0], weights: inputs[1], bias: inputs[2] },
+            constants: None,
             block_m: kernel.threads,
             group_rows: recurrence.rows,
             block_tokens: Some(problem.thread_tokens()),
+            initial_y: None,
         };
         recurrence.bind(kernel, &inputs, states, y.into().output("y", columns, recurrence.rows, 4)?, tokens as u32)
     }

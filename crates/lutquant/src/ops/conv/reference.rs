@@ -3,6 +3,7 @@
 use super::{ConvInputs, ConvShape};
 use crate::error::{Result, checked_count, ensure_equal};
 use crate::ops::sequences::reference::{SsmOutput, recur};
+use crate::reference::sigmoid;
 
 /// The causal convolution of `tokens` tokens for each of `ids`, which choose slots of `history`. A sequence whose id
 /// is out of range gives zeros. See [`SsmConv`](crate::SsmConv).
@@ -26,6 +27,6 @@ pub fn ssm_conv(
         let products = history.iter().zip(&weights[channel * width..]).map(|(x, &weight)| x * f64::from(weight));
         let sum = products.sum::<f64>() + bias.map_or(0.0, |bias| bias[channel].into());
         history.remove(0);
-        if shape.silu { sum / (1.0 + (-sum).exp()) } else { sum }
+        if shape.silu { sum * sigmoid(sum) } else { sum }
     })
 }

@@ -1,30 +1,20 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use super::problem::{BUCKETS, Epilogue};
-use super::{Kernel, Matmul, MatmulProblem};
-use crate::error::{MAX_COUNT, Result, ensure_multiple};
+use super::epilogue::{Epilogue, Output};
+use super::problem::BUCKETS;
+use super::{Gate, Kernel, Matmul, MatmulProblem};
+use crate::error::{MAX_COUNT, Result, ensure_at_most, ensure_equal, ensure_multiple};
 use crate::ops::kernels_for;
 use crate::{Context, Error, FloatType, Precision, Weights};
 
 /// The options of a [`Matmul`] or of [`Experts`](crate::Experts). Each output is computed as
-/// `gate(scale * (W · x) + bias)`, and then written or added.
+/// `output_scale * gate(scale * (W · norm(x)) + bias)`, and then written or added.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ProductBuilder<'a, Op = Matmul> {
     pub(super) options: Options<'a>,
     op: PhantomData<fn() -> Op>,
-}
-
-/// An activation that makes one output from each pair of rows: an even one, the gate, and the odd one after it, the up.
-/// [`Matrix::gate_and_up`](crate::Matrix::gate_and_up) puts two tensors in that order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Gate {
-    /// `gate * sigmoid(gate) * up`.
-    SwiGlu,
-    /// gpt-oss's variant: with `g = min(gate, 7)`, it is `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)`.
-    SwiGluGptOss,
 }
 
 #[derive(Clone, Debug)]
@@ -34,12 +24,18 @@ pub(super) struct Options<'a> {
     /// For experts, how many each token uses.
     pub slots: Option<usize>,
     pub input_per_slot: bool,
+    pub sums_slots: bool,
     pub max_columns: usize,
     pub tuned_for: Vec<usize>,
     pub columns_per_part: usize,
     pub precision: Precision,
     pub bias: Option<Cow<'a, [f32]>>,
     pub gate: Option<Gate>,
+    /// If the gates are in a buffer, how many a column has.
+    pub gates_per_column: Option<usize>,
+    /// The gains and the epsilon.
+    pub norm: Option<(Cow<'a, [f32]>, f32)>,
+    pub output_scale: f32,
     pub accumulate: bool,
     pub input: FloatType,
     pub output: FloatType,
@@ -53,12 +49,16 @@ impl<'a, Op> ProductBuilder<'a, Op> {
             weights: weights.clone(),
             slots,
             input_per_slot: false,
+            sums_slots: false,
             max_columns: 1,
             tuned_for: Vec::new(),
             columns_per_part: usize::MAX,
             precision: Precision::default(),
             bias: None,
             gate: None,
+            gates_per_column: None,
+            norm: None,
+            output_scale: 1.0,
             accumulate: false,
             input: FloatType::F32,
             output: FloatType::F32,
@@ -93,16 +93,40 @@ impl<'a, Op> ProductBuilder<'a, Op> {
         self
     }
 
-    /// Adds a number to each row's sum. There are `m` of them, or `m` for each matrix. With a gate they alternate,
-    /// as the rows do.
+    /// Multiplies by the RMS norm of each column, `gains * x / sqrt(mean(x²) + epsilon)`, in place of `x`. There are `k`
+    /// gains. It takes no dispatch of its own, except with f32 kernels of more than two columns.
+    pub fn rms_norm(mut self, gains: impl Into<Cow<'a, [f32]>>, epsilon: f32) -> Self {
+        self.options.norm = Some((gains.into(), epsilon));
+        self
+    }
+
+    /// Adds a number to each row's sum. There are `m` of them, or `m` for each matrix. With a [`gate`](Self::gate) they
+    /// alternate, as the rows do.
     pub fn bias(mut self, bias: impl Into<Cow<'a, [f32]>>) -> Self {
         self.options.bias = Some(bias.into());
         self
     }
 
-    /// Applies a gate, which halves the length of the output's columns.
+    /// Applies a gate to each pair of rows, which halves the length of the output's columns. The even row is the gate,
+    /// and the odd one after it the up. [`Matrix::gate_and_up`](crate::Matrix::gate_and_up) and
+    /// [`Context::gate_and_up`] put two tensors in that order.
     pub fn gate(mut self, gate: Gate) -> Self {
-        self.options.gate = Some(gate);
+        (self.options.gate, self.options.gates_per_column) = (Some(gate), None);
+        self
+    }
+
+    /// Applies a gate to which every row is an up, in place of [`gate`](Self::gate). The gates are f32 in another buffer:
+    /// see [`Matmul::with_gates`]. Each column of the output has `gates_per_column` of them, for as many runs of its rows.
+    ///
+    /// With `m` gates, gate and up may differ in format. With one, [`Gate::Sigmoid`] weights a shared expert.
+    pub fn gate_against(mut self, gate: Gate, gates_per_column: usize) -> Self {
+        (self.options.gate, self.options.gates_per_column) = (Some(gate), Some(gates_per_column));
+        self
+    }
+
+    /// Multiplies each result by `scale`, after the bias and the gate and before it is added to the output.
+    pub fn output_scale(mut self, scale: f32) -> Self {
+        self.options.output_scale = scale;
         self
     }
 
@@ -142,11 +166,18 @@ impl Options<'_> {
         if self.input == FloatType::Bf16 || self.output == FloatType::Bf16 {
             return Err(Error::Unsupported { reason: "matmuls take and give f32 or f16, not bf16".into() });
         }
-        ensure_multiple(
-            "the number of rows under a gate",
-            self.weights.descriptor().rows(),
-            self.epilogue().rows_per_value(),
-        )
+        if self.sums_slots && self.slots == Some(0) {
+            return Err(Error::Unsupported { reason: "a sum over no slots".into() });
+        }
+        let shape = self.weights.descriptor();
+        if let Some((gains, _)) = &self.norm {
+            ensure_equal("the number of the norm's gains", gains.len(), shape.row_length())?;
+        }
+        if let Some(gates) = self.gates_per_column {
+            ensure_multiple("the number of rows, for the gates of a column,", shape.rows(), gates)?;
+            ensure_at_most("the number of gates of a column", gates, MAX_COUNT)?;
+        }
+        ensure_multiple("the number of rows under a gate", shape.rows(), self.epilogue().rows_per_value())
     }
 
     pub fn most_columns(&self) -> usize {
@@ -157,6 +188,8 @@ impl Options<'_> {
     pub fn buckets(&self) -> Vec<(usize, MatmulProblem)> {
         let (shape, most_columns) = (self.weights.descriptor(), self.most_columns());
         let (matrices, slots) = (shape.matrices().max(1) as u64, self.slots.map(|slots| slots.max(1) as u64));
+        let is_plain_down = self.input_per_slot && self.norm.is_none() && self.gate.is_none();
+        let may_sum_in_kernel = self.sums_slots && is_plain_down && self.weights.segments().len() == 1;
         let mut buckets = Vec::new();
         let mut served = 0;
         for n in BUCKETS {
@@ -168,9 +201,12 @@ impl Options<'_> {
             if is_wanted && served < max_n && served < most_columns.max(1) {
                 // With fewer slots than experts, each slot is expected to use a matrix of its own.
                 let matrices = slots.filter(|_| n == 1).unwrap_or(matrices).min(MAX_COUNT.into()) as u32;
-                let (has_experts, epilogue) = (slots.is_some(), self.epilogue());
+                let (has_experts, has_norm, epilogue) = (slots.is_some(), self.norm.is_some(), self.epilogue());
                 let plain = MatmulProblem::new(shape, n, self.precision);
-                buckets.push((max_n, MatmulProblem { matrices, has_experts, epilogue, ..plain }));
+                buckets.push((
+                    max_n,
+                    MatmulProblem { matrices, has_experts, has_norm, may_sum_in_kernel, epilogue, ..plain },
+                ));
             }
             served = max_n;
         }
@@ -178,7 +214,14 @@ impl Options<'_> {
     }
 
     pub fn epilogue(&self) -> Epilogue {
-        let has_scale_and_bias = self.bias.is_some() || self.weights.descriptor().has_scales();
-        Epilogue { has_scale_and_bias, gate: self.gate, accumulate: self.accumulate, output: self.output }
+        let shape = self.weights.descriptor();
+        Epilogue {
+            has_scales: shape.has_scales(),
+            has_biases: self.bias.is_some(),
+            gate: self.gate,
+            rows_per_gate: self.gates_per_column.map(|gates| (shape.rows() / gates.max(1)).max(1) as u32),
+            summed_slots: self.slots.filter(|_| self.sums_slots).map(|slots| slots as u32),
+            output: Output { has_scale: self.output_scale != 1.0, accumulate: self.accumulate, number: self.output },
+        }
     }
 }

@@ -7,7 +7,7 @@ use lutquant_block::decoder::Values;
 use lutquant_block::layout::TILE_ROWS;
 
 use super::gemm::Gemm;
-use super::gemv::{Dots, Gemv, TILE_THREADS};
+use super::gemv::{Dots, Gemv, MIN_SLOT_SPLITS, TILE_THREADS};
 use super::kernel::MatmulKind;
 use super::{Kernel, MatmulProblem};
 use crate::device::{DeviceTraits, MULTIPROCESSORS};
@@ -31,6 +31,9 @@ const GEMM_SHAPES: [GemmShape; 11] = [
     ([2, 1], [1, 1], 8),
 ];
 
+/// Experts with 32 columns on average nearly all fit these, whose 48 are no use otherwise.
+const EXPERT_GEMM_SHAPES: [GemmShape; 2] = [([8, 1], [2, 3], 2), ([8, 1], [2, 3], 1)];
+
 /// For a GPU that is not large.
 const MODEST_GEMM_SHAPE: GemmShape = ([2, 1], [2, 2], 2);
 
@@ -42,6 +45,7 @@ pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
         if device.subgroups { [Dots::Int8Subgroups, Dots::F32Subgroups] } else { [Dots::Int8, Dots::F32] };
     let preferred = [
         chooser.gemm().filter(|_| suits_gemm),
+        chooser.gemv(Dots::Int8Summing).filter(|_| device.packed_dots_are_native && chooser.wants_large_workgroups()),
         chooser.gemv(Dots::Int8Inline).filter(|_| device.packed_dots_are_native && chooser.wants_large_workgroups()),
         chooser.gemv(int8).filter(|_| device.packed_dots_are_native),
         chooser.gemv(f32),
@@ -58,11 +62,13 @@ pub(super) fn each_kind(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<K
 
 /// Every shape of gemm that the device can run.
 pub(super) fn each_gemm(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
-    GEMM_SHAPES.into_iter().filter_map(|shape| Chooser { problem, device }.gemm_of(shape)).collect()
+    let chooser = Chooser { problem, device };
+    chooser.gemm_shapes().filter_map(|shape| chooser.gemm_of(shape)).collect()
 }
 
 fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
-    let least = Gemv { dots: Dots::F32, block_n: 1, tiles: 1, split_k: 8, prefetch: 1, table_copies: 1 };
+    let least =
+        Gemv { dots: Dots::F32, block_n: 1, tiles: 1, halves_tile: false, split_k: 8, prefetch: 1, table_copies: 1 };
     Chooser { problem, device: &device.without_options() }.gemv(Dots::F32).unwrap_or(least.into_kernel())
 }
 
@@ -83,13 +89,25 @@ impl Chooser<'_> {
         let with_time = |shape: GemmShape| {
             let (kernel, step_chunks) = (self.gemm_of(shape)?, shape.2);
             let [block_m, block_n] = kernel.kind().block();
-            let workgroups = u64::from(self.problem.m.div_ceil(block_m)) * self.jobs(block_n);
+            let workgroups = u64::from(self.problem.m.div_ceil(block_m)) * self.gemm_jobs(block_n);
             // In nanoseconds: a step waits, decodes and multiplies, and a workgroup has to start and end.
             let step = u64::from(300 + block_m * step_chunks + block_m * block_n * step_chunks / 70);
             let workgroup = 4000 + u64::from(self.problem.row.chunks.div_ceil(step_chunks)) * step;
             Some((kernel, workgroups.div_ceil(MULTIPROCESSORS.into()).saturating_mul(workgroup)))
         };
-        GEMM_SHAPES.into_iter().filter_map(with_time).min_by_key(|&(_, time)| time).map(|(kernel, _)| kernel)
+        self.gemm_shapes().filter_map(with_time).min_by_key(|&(_, time)| time).map(|(kernel, _)| kernel)
+    }
+
+    fn gemm_shapes(&self) -> impl Iterator<Item = GemmShape> {
+        GEMM_SHAPES.into_iter().chain(EXPERT_GEMM_SHAPES.into_iter().filter(|_| self.problem.has_experts))
+    }
+
+    /// An expert gets n columns only on average, and even one beyond a block costs another job. So this is the mean for
+    /// anything from half of n to one and a half times.
+    fn gemm_jobs(&self, block_n: u32) -> u64 {
+        let MatmulProblem { n, matrices, has_experts, .. } = *self.problem;
+        let jobs: u32 = (n / 2 + 1..=n + n / 2).map(|columns| columns.div_ceil(block_n)).sum();
+        if has_experts { (u64::from(matrices) * u64::from(jobs)).div_ceil(n.into()) } else { self.jobs(block_n) }
     }
 
     fn gemm_of(&self, (subtiles, frags, step_chunks): GemmShape) -> Option<Kernel> {
@@ -105,6 +123,9 @@ impl Chooser<'_> {
         let block_n = self.problem.n.min(8);
         if dots == Dots::Int8Inline && block_n > 2 {
             return None;
+        }
+        if dots == Dots::Int8Summing {
+            return self.with_table(&self.summing_gemv()?, self.device.workgroup_bytes);
         }
         if self.wants_large_workgroups() && dots.has_subgroups() {
             return self.with_table(&self.large_gemv(dots, block_n), self.device.workgroup_bytes);
@@ -127,12 +148,42 @@ impl Chooser<'_> {
         let waves = all_tiles.div_ceil((MULTIPROCESSORS * most_threads / (8 * TILE_THREADS)).into());
         let tiles = (all_tiles.div_ceil(waves * u64::from(MULTIPROCESSORS)) as u32).min(matrix_tiles);
         let thread_chunks = row.chunks.div_ceil(most_threads / (tiles * TILE_THREADS) / 8 * 8);
-        // A thread has the registers to load all its chunks at once, unless its format has both a table and two scales.
-        let has_one_scale = matches!(row.decoder().values, Values::Integers { scale_per_half: false, .. });
-        let has_registers = block_n == 1 && dots.is_int8() && (has_one_scale || !row.format.has_table());
-        let prefetch = if has_registers && thread_chunks <= 4 { thread_chunks } else { 1 };
+        let prefetch = if block_n == 1 && dots.is_int8() { self.prefetch(thread_chunks) } else { 1 };
         let split_k = row.chunks.div_ceil(thread_chunks).next_multiple_of(8);
-        Gemv { dots, block_n, tiles, split_k, prefetch, table_copies: 1 }
+        // A router's few rows of floats take as long as one multiprocessor needs to read its share.
+        let halves_tile =
+            !row.is_quantized() && 2 * all_tiles <= MULTIPROCESSORS.min(self.device.max_workgroups).into();
+        Gemv { dots, block_n, tiles, halves_tile, split_k, prefetch, table_copies: 1 }
+    }
+
+    /// One wave of workgroups, each with all slots of its rows.
+    fn summing_gemv(&self) -> Option<Gemv> {
+        let (problem, chunks) = (self.problem, self.problem.row.chunks);
+        let slots = problem.epilogue.summed_slots.filter(|_| problem.may_sum_in_kernel && problem.n == 1)?;
+        let splits_of_all_tiles = self.device.max_threads.min(1024) / TILE_THREADS / slots.max(1);
+        let tiles = problem.m.div_ceil(TILE_ROWS as u32 * MULTIPROCESSORS).min(splits_of_all_tiles / MIN_SLOT_SPLITS);
+        let most_splits = splits_of_all_tiles.checked_div(tiles)?;
+        let thread_chunks = chunks.div_ceil(most_splits).max(2).min(chunks);
+        // A multiple of 8 splits in all is reduced mostly by shuffles.
+        let slot_splits = chunks.div_ceil(thread_chunks).next_multiple_of(8 >> slots.trailing_zeros().min(3));
+        let (split_k, prefetch) =
+            (slots * slot_splits.clamp(MIN_SLOT_SPLITS, most_splits), self.prefetch(thread_chunks));
+        Some(Gemv {
+            dots: Dots::Int8Summing,
+            block_n: 1,
+            tiles,
+            halves_tile: false,
+            split_k,
+            prefetch,
+            table_copies: 1,
+        })
+    }
+
+    /// A thread has the registers to load all its chunks at once, unless its format has both a table and two scales.
+    fn prefetch(&self, thread_chunks: u32) -> u32 {
+        let row = self.problem.row;
+        let has_one_scale = matches!(row.decoder().values, Values::Integers { scale_per_half: false, .. });
+        if thread_chunks <= 4 && (has_one_scale || !row.format.has_table()) { thread_chunks } else { 1 }
     }
 
     /// Many small workgroups, with k split just far enough to fill the GPU.
@@ -144,7 +195,7 @@ impl Chooser<'_> {
         let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).next_power_of_two().max(4).min(max_split);
         let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
         let prefetch = if self.problem.n == 8 && dots.is_int8() { 2 } else { 1 };
-        Gemv { dots, block_n, tiles, split_k, prefetch, table_copies: 1 }
+        Gemv { dots, block_n, tiles, halves_tile: false, split_k, prefetch, table_copies: 1 }
     }
 
     /// The workgroups along n, for all matrices.

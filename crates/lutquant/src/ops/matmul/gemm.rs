@@ -104,7 +104,7 @@ impl KernelKind<MatmulProblem> for Gemm {
             .param("STEP_CHUNKS", self.step_chunks)
             .param("SPLIT_K", self.split_k)
             .param("STORING_SUBTILES", self.storing / self.split_k);
-        problem.shaders(shader, self.block()[1], self.table_copies, self.activations())
+        problem.shaders(shader, self, self.table_copies)
     }
 
     /// Half as many splits, with their subgroups given to more subtiles or left out.

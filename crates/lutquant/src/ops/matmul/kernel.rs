@@ -25,6 +25,21 @@ pub(super) trait MatmulKind: KernelKind<MatmulProblem> {
 
     fn activations(&self) -> Activations;
 
+    /// Whether it applies a norm itself. If not, the pass that converts the activations does.
+    fn applies_norm(&self) -> bool {
+        false
+    }
+
+    /// Whether it sums a token's slots itself. If not, a pass after it does.
+    fn sums_slots(&self) -> bool {
+        false
+    }
+
+    /// Whether it has a binding for a norm's gains, used or not.
+    fn binds_gains(&self) -> bool {
+        false
+    }
+
     fn with_table_copies(&self, copies: u32) -> Kernel;
 }
 

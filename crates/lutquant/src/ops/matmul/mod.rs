@@ -4,6 +4,7 @@ mod activations;
 mod bind;
 mod builder;
 mod choose;
+mod epilogue;
 mod experts;
 mod gemm;
 mod gemv;
@@ -11,11 +12,14 @@ mod kernel;
 mod prepared;
 mod problem;
 pub(crate) mod reference;
+mod samples;
+mod sum;
 mod workload;
 
 use std::sync::Arc;
 
-pub use builder::{Gate, ProductBuilder};
+pub use builder::ProductBuilder;
+pub use epilogue::Gate;
 pub use experts::Experts;
 pub use kernel::Kernel;
 pub(crate) use kernel::Rounding;
@@ -26,12 +30,16 @@ pub(crate) use workload::{MatmulWorkload, Subject};
 
 use self::bind::{Batches, Target, bind};
 use self::prepared::Prepared;
+use crate::call::KeptView;
 use crate::error::{Result, checked_count, ensure_at_most, ensure_equal, ensure_multiple};
 use crate::{Call, Context, Descriptor, Error, View, Weights};
 
 /// The matmul `y = W · x`, compiled for any number of columns up to a maximum: ggml's `MUL_MAT`. It is cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Matmul(Arc<Prepared>);
+pub struct Matmul {
+    op: Arc<Prepared>,
+    gates: Option<KeptView>,
+}
 
 impl Context {
     /// Sets up a matmul with `weights`.
@@ -43,7 +51,7 @@ impl Context {
 impl ProductBuilder<'_, Matmul> {
     /// Compiles the op's kernels. Where a fast one fails to compile, the baseline takes its place.
     pub async fn prepare(self) -> Result<Matmul> {
-        Ok(Matmul(Arc::new(Prepared::new(&self.options).await?)))
+        Ok(Matmul { op: Arc::new(Prepared::new(&self.options).await?), gates: None })
     }
 }
 
@@ -72,19 +80,28 @@ impl Matmul {
 
     /// Binds several matmuls to the same `x`, each with its own output, and converts the activations only once.
     /// The ops must agree in row length, batch shape and input type. Outputs of one stride may interleave.
+    ///
+    /// Each op applies its own norm, and equal norms are applied once. An op's gates may be an earlier op's output.
     pub fn bind_shared<'a>(x: impl Into<View<'a>>, outputs: &[(&Matmul, View<'a>)], columns: usize) -> Result<Call> {
         let (first, _) = outputs.first().ok_or_else(|| Error::Unsupported { reason: "binding no matmuls".into() })?;
         first.bind_all(x.into(), outputs, columns, first.weights().descriptor().batch_shape())
     }
 
+    /// This op, reading `gates` in the calls that are bound from it: see [`ProductBuilder::gate_against`]. They have a
+    /// column for each column of `y`. If they share its buffer, or are `y` itself, that costs a dispatch.
+    #[must_use]
+    pub fn with_gates<'a>(&self, gates: impl Into<View<'a>>) -> Self {
+        Self { op: self.op.clone(), gates: Some(KeptView::new(gates)) }
+    }
+
     /// The weights that the op multiplies by.
     pub fn weights(&self) -> &Weights {
-        &self.0.weights
+        &self.op.weights
     }
 
     /// The kernel that runs for this many columns.
     pub fn kernel(&self, columns: usize) -> Kernel {
-        self.0.buckets.serving(columns).kernel
+        self.op.buckets.serving(columns).kernel
     }
 
     fn bind_all(
@@ -97,12 +114,16 @@ impl Matmul {
         let (context, length) = (self.weights().context(), self.weights().descriptor().row_length());
         let count = checked_count("the number of columns", &[batches[0], batches[1], columns])?;
         let mut targets = Vec::new();
-        for (Matmul(op), y) in outputs {
+        for (Matmul { op, gates }, y) in outputs {
             let shape = op.weights.descriptor();
             context.ensure_owns("an op", op.weights.context())?;
             ensure_at_most("the number of columns (see `max_columns`)", columns, op.max_columns)?;
             ensure_equal("the row length of an op that shares x", shape.row_length(), length)?;
-            ensure_equal("the input's bytes a number, for an op that shares x,", op.input.size(), self.0.input.size())?;
+            ensure_equal(
+                "the input's bytes a number, for an op that shares x,",
+                op.input.size(),
+                self.op.input.size(),
+            )?;
             // Consecutive batches that share a matrix are one batch of more columns.
             let [outer_repeat, inner_repeat] = repeats(shape, batches)?;
             let merged = if shape.matrices() > 1 { columns.saturating_mul(inner_repeat) } else { count as usize };
@@ -111,10 +132,11 @@ impl Matmul {
                 inner_matrices: shape.batch_shape()[1] as u32,
                 outer_repeat: outer_repeat as u32,
             };
-            let y = y.output("y", count, op.output_length(), op.epilogue.output.size())?;
-            targets.push(Target { op, bucket: op.buckets.serving(merged), y, batches });
+            let y = y.output("y", count, op.output_length(), op.epilogue.output.number.size())?;
+            let gates = KeptView::gates(gates.as_ref(), count, op.gates_per_column)?;
+            targets.push(Target { op, bucket: op.buckets.serving(merged), y, gates, batches });
         }
-        let x = x.input("x", count, length as u32, self.0.input.size())?;
+        let x = x.input("x", count, length as u32, self.op.input.size())?;
         bind(context, x, None, &targets)
     }
 }

@@ -1,9 +1,11 @@
 //! Matmuls on the CPU, summed in f64.
 
+use std::f64::consts::FRAC_2_PI;
+
 use crate::device::for_each_in_parallel;
 use crate::error::{Result, checked_count, ensure_equal, ensure_multiple};
-use crate::reference::zeros;
-use crate::{AsMatrix, Matrix};
+use crate::reference::{sigmoid, zeros};
+use crate::{AsMatrix, Gate, Matrix};
 
 /// The product of each matrix with its own `columns` columns of `x`. See [`Matmul::bind`](crate::Matmul::bind).
 pub fn matmul(weights: &impl AsMatrix, x: &[f32], columns: usize) -> Result<Vec<f32>> {
@@ -28,6 +30,36 @@ pub fn experts(weights: &impl AsMatrix, x: &[f32], ids: &[i32], slots_per_input:
     ensure_multiple("the number of ids", ids.len(), slots_per_input)?;
     let pairs = ids.iter().enumerate().map(|(slot, &id)| (id as u32 as usize, slot / slots_per_input));
     multiply(&weights.as_matrix()?, x, ids.len() / slots_per_input.max(1), pairs)
+}
+
+/// Each of `ups` under its gate, where runs of them share one if `gates` are fewer. For a matmul with a
+/// [`gate`](crate::ProductBuilder::gate), those are its even and its odd results.
+pub fn gate(gate: Gate, gates: &[f32], ups: &[f32]) -> Result<Vec<f32>> {
+    ensure_multiple("the number of ups", ups.len(), gates.len())?;
+    let gated = |(index, &up): (usize, &f32)| {
+        let (g, up) = (f64::from(gates[index / (ups.len() / gates.len())]), f64::from(up));
+        match gate {
+            Gate::SwiGlu => g * sigmoid(g) * up,
+            Gate::SwiGluGptOss => g.min(7.0) * sigmoid(1.702 * g.min(7.0)) * (up.clamp(-7.0, 7.0) + 1.0),
+            // (1 + tanh(v)) / 2 is sigmoid(2v), which does not cancel.
+            Gate::GeGlu => g * sigmoid(2.0 * FRAC_2_PI.sqrt() * (g + 0.044715 * g.powi(3))) * up,
+            Gate::Sigmoid => sigmoid(g) * up,
+        }
+    };
+    Ok(ups.iter().enumerate().map(|pair| gated(pair) as f32).collect())
+}
+
+/// For each token, the sum of its `slots` columns of `results`, each times its number of `routing_weights`. See
+/// [`Experts::bind_summed`](crate::Experts::bind_summed).
+pub fn sum_slots(results: &[f32], routing_weights: &[f32], slots: usize) -> Result<Vec<f32>> {
+    ensure_multiple("the number of routing weights", routing_weights.len(), slots)?;
+    ensure_multiple("the number of results", results.len(), routing_weights.len())?;
+    let length = results.len() / routing_weights.len().max(1);
+    let sum_at = |index: usize| {
+        let term = |slot: usize| f64::from(routing_weights[slot]) * f64::from(results[slot * length + index % length]);
+        (index / length * slots..).take(slots).map(term).sum::<f64>() as f32
+    };
+    Ok((0..results.len() / slots.max(1)).map(sum_at).collect())
 }
 
 /// One output column for each of `pairs`: the number of a matrix, and of a column of `x`.

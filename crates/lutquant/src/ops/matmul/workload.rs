@@ -35,9 +35,9 @@ impl<Op> ProductBuilder<'_, Op> {
     pub(crate) fn subjects(&self) -> Vec<Subject> {
         let (options, slots) = (&self.options, self.options.slots);
         let has_work = options.weights.descriptor().size_in_bytes() > 0 && slots != Some(0);
-        let subject = |(max_n, problem): (usize, _)| {
+        let subject = |(max_n, problem): (usize, MatmulProblem)| {
             let columns = max_n.min(options.most_columns()).max(1);
-            Subject { problem, slots, columns, weights: vec![options.weights.clone()] }
+            Subject { problem: problem.unfused(), slots, columns, weights: vec![options.weights.clone()] }
         };
         options.buckets().into_iter().filter(|_| has_work).map(subject).collect()
     }

@@ -1,5 +1,6 @@
 //! The selective scan of state-space models.
 
+mod bind;
 mod chunked;
 mod kernel;
 mod problem;
@@ -13,14 +14,15 @@ pub use kernel::ScanKernel;
 pub(crate) use problem::ScanProblem;
 pub use shape::ScanShape;
 
-use self::problem::ScanArgs;
+use self::problem::Fused;
+use crate::call::KeptView;
 use crate::error::Result;
-use crate::ops::sequences::{Blocks, Input, Recurrence};
-use crate::ops::{Buckets, Compiled, kernels_for};
+use crate::ops::sequences::{Recurrence, ensure_constants_fit, upload_constants};
+use crate::ops::{Buckets, kernels_for};
 use crate::{Call, Context, Precision, Sequences, View};
 
-/// The selective scan of Mamba models, compiled for any number of tokens and sequences: ggml's `SSM_SCAN`. It holds no
-/// weights, so one op serves every layer of its shape. It is cheap to clone.
+/// The selective scan of Mamba models, compiled for any number of tokens and sequences: ggml's `SSM_SCAN`. Without a
+/// bias and a skip term it holds no weights, so one op serves every layer of its shape. It is cheap to clone.
 ///
 /// For each head, each of its `head_size` rows, and each token in turn:
 ///
@@ -29,6 +31,8 @@ use crate::{Call, Context, Precision, Sequences, View};
 /// state[n] = state[n] * exp(delta * a[n]) + b[n] * x * delta
 /// y        = Σ state[n] * c[n]
 /// ```
+///
+/// [`ScanBuilder`] can fuse the rest of Mamba's layer into that: a bias on `dt`, a skip term and a gate.
 ///
 /// ```
 /// use lutquant::{Context, ScanInputs, ScanShape, Sequences};
@@ -51,12 +55,16 @@ use crate::{Call, Context, Precision, Sequences, View};
 /// # Ok::<(), lutquant::Error>(()) }).unwrap();
 /// ```
 #[derive(Clone, Debug)]
-pub struct SsmScan(Arc<Prepared>);
+pub struct SsmScan {
+    op: Arc<Prepared>,
+    gates: Option<KeptView>,
+}
 
 #[derive(Debug)]
 struct Prepared {
     buckets: Buckets<ScanProblem>,
     recurrence: Recurrence,
+    constants: wgpu::Buffer,
 }
 
 /// What a scan reads, all f32: views or buffers for [`SsmScan::bind`], and slices for
@@ -65,7 +73,7 @@ struct Prepared {
 pub struct ScanInputs<T> {
     /// `[sequences, tokens, heads × head_size]`
     pub x: T,
-    /// `[sequences, tokens, heads]`, with its bias added, before softplus.
+    /// `[sequences, tokens, heads]`, before softplus. Its bias has been added, unless [the op has that](ScanBuilder::dt_bias).
     pub dt: T,
     /// `[heads]` for Mamba-2 and `[heads × state_size]` for Mamba-1. It is negative, and not a logarithm.
     pub a: T,
@@ -84,13 +92,24 @@ pub struct ScanBuilder {
     precision: Precision,
     tokens_per_part: usize,
     kernel: Option<ScanKernel>,
+    dt_bias: Option<Arc<[f32]>>,
+    skip: Option<Arc<[f32]>>,
+    has_gate: bool,
 }
 
 impl Context {
     /// Sets up a selective scan.
     pub fn ssm_scan(&self, shape: ScanShape) -> ScanBuilder {
-        let precision = Precision::default();
-        ScanBuilder { context: self.clone(), shape, precision, tokens_per_part: usize::MAX, kernel: None }
+        ScanBuilder {
+            context: self.clone(),
+            shape,
+            precision: Precision::default(),
+            tokens_per_part: usize::MAX,
+            kernel: None,
+            dt_bias: None,
+            skip: None,
+            has_gate: false,
+        }
     }
 }
 
@@ -99,6 +118,21 @@ impl ScanBuilder {
     /// at most 1e-9.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// Adds a number to `dt`, one for each head, before softplus.
+    pub fn dt_bias(self, bias: &[f32]) -> Self {
+        Self { dt_bias: Some(bias.into()), ..self }
+    }
+
+    /// Adds `d * x` to `y`, with one of `d` for each head.
+    pub fn skip(self, d: &[f32]) -> Self {
+        Self { skip: Some(d.into()), ..self }
+    }
+
+    /// Ends by multiplying `y` by the SiLU of a gate: see [`SsmScan::with_gates`].
+    pub fn gate(self, has_gate: bool) -> Self {
+        Self { has_gate, ..self }
     }
 
     /// Cuts calls into [parts](Call::parts) of at most this many tokens, counted over all sequences, for GPU watchdogs.
@@ -122,11 +156,19 @@ impl ScanBuilder {
 
     /// Compiles the op's kernels. Where a fast one fails to compile, the baseline takes its place.
     pub async fn prepare(self) -> Result<SsmScan> {
-        let Self { context, shape, precision, tokens_per_part, kernel } = self;
+        let Self { context, shape, precision, tokens_per_part, kernel, dt_bias, skip, has_gate } = self;
         shape.check()?;
-        let buckets = Buckets::new(&context, ScanProblem::buckets(shape, precision), kernel).await?;
+        shape.check_constants(dt_bias.as_deref(), skip.as_deref())?;
+        let fused = Fused { dt_bias: dt_bias.is_some(), skip: skip.is_some(), gate: has_gate };
+        let heads = fused.heads_with_constants(shape);
+        ensure_constants_fit(&context, heads)?;
+        let problems =
+            ScanProblem::buckets(shape, precision).into_iter().map(|(max_n, plain)| (max_n, plain.with(fused)));
+        let buckets = Buckets::new(&context, problems.collect(), kernel).await?;
+        let constants = [&dt_bias, &skip].map(|numbers| numbers.as_deref().unwrap_or_default());
+        let constants = upload_constants(&context, heads, constants).await?;
         let recurrence = Recurrence::new(&context, shape.rows(), shape.state_size, tokens_per_part).await?;
-        Ok(SsmScan(Arc::new(Prepared { buckets, recurrence })))
+        Ok(SsmScan { op: Arc::new(Prepared { buckets, recurrence, constants }), gates: None })
     }
 }
 
@@ -142,36 +184,20 @@ impl SsmScan {
         y: impl Into<View<'a>>,
         tokens: usize,
     ) -> Result<Call> {
-        let (Compiled { problem, kernel, program, .. }, recurrence) =
-            (self.0.buckets.serving(tokens), &self.0.recurrence);
-        let shape = problem.shape;
-        let states = sequences.check(recurrence.rows * recurrence.state_size)?;
-        let columns = states.columns(tokens)?;
-        let input = |name, view: View<'a>, is_per_token, [runs, rows, numbers]: [usize; 3]| -> Result<_> {
-            let operand = view.input(name, if is_per_token { columns } else { 1 }, (runs * numbers) as u32, 4)?;
-            Ok(Input { operand, rows: rows as u32, numbers: numbers as u32, is_per_token })
-        };
-        let per_group = [shape.groups, shape.group_rows(), shape.state_size];
-        let inputs = [
-            input("x", inputs.x.into(), true, [shape.rows(), 1, 1])?,
-            input("dt", inputs.dt.into(), true, [shape.heads, shape.head_size, 1])?,
-            input("a", inputs.a.into(), false, [shape.heads, shape.head_size, shape.a_per_head()])?,
-            input("b", inputs.b.into(), true, per_group)?,
-            input("c", inputs.c.into(), true, per_group)?,
-        ];
-        let y = y.into().output("y", columns, recurrence.rows, 4)?;
-        let kernel = Blocks {
-            program,
-            args: |window, at| ScanArgs { window, x: at[0], dt: at[1], a: at[2], b: at[3], c: at[4] },
-            block_m: kernel.kind().block_m(),
-            group_rows: problem.group_rows(),
-            block_tokens: None,
-        };
-        recurrence.bind(kernel, &inputs, states, y, tokens as u32)
+        let ScanInputs { x, dt, a, b, c } = inputs;
+        let inputs = ScanInputs { x: x.into(), dt: dt.into(), a: a.into(), b: b.into(), c: c.into() };
+        self.op.bind(inputs, self.gates.as_ref(), sequences, y.into(), tokens)
+    }
+
+    /// This op, reading `gates` in the calls that are bound from it: see [`ScanBuilder::gate`]. They have the shape of
+    /// `x`. They take a dispatch unless they lie in the buffer of `dt`, at its stride, as one matmul writes both.
+    #[must_use]
+    pub fn with_gates<'a>(&self, gates: impl Into<View<'a>>) -> Self {
+        Self { op: self.op.clone(), gates: Some(KeptView::new(gates)) }
     }
 
     /// The kernel that runs for this many tokens in a sequence.
     pub fn kernel(&self, tokens: usize) -> ScanKernel {
-        self.0.buckets.serving(tokens).kernel
+        self.op.buckets.serving(tokens).kernel
     }
 }

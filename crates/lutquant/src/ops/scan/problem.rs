@@ -4,12 +4,12 @@ use lutquant_shaders::{Shader, uniform};
 
 use super::chunked::{Chunked, FULL_SIZE};
 use super::recurrent::Recurrent;
-use super::reference::ssm_scan;
+use super::reference::{ScanFusion, ssm_scan_fused};
 use super::{ScanInputs, ScanKernel, ScanShape};
 use crate::call::copy_shader;
 use crate::device::DeviceTraits;
 use crate::error::Result;
-use crate::ops::sequences::{Window, staging_bytes};
+use crate::ops::sequences::{Window, head_pairs, staging_bytes};
 use crate::ops::{KernelKind, Problem};
 use crate::reference::nmse;
 use crate::synthetic::Random;
@@ -27,6 +27,9 @@ uniform! {
         a: [u32; 2],
         b: [u32; 2],
         c: [u32; 2],
+        gates: [u32; 2],
+        gates_are_in_y: u32,
+        padding: u32,
     }
 }
 
@@ -36,12 +39,33 @@ pub(crate) struct ScanProblem {
     pub(super) shape: ScanShape,
     pub(super) tokens: u32,
     precision: Precision,
+    pub(super) fused: Fused,
+}
+
+/// What a scan does of the layer around it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Fused {
+    pub dt_bias: bool,
+    pub skip: bool,
+    pub gate: bool,
+}
+
+impl Fused {
+    const ALL: Self = Self { dt_bias: true, skip: true, gate: true };
+
+    pub fn heads_with_constants(self, shape: ScanShape) -> usize {
+        if self.dt_bias || self.skip { shape.heads } else { 0 }
+    }
 }
 
 impl ScanProblem {
     /// Each bucket's most tokens, and its problem.
     pub fn buckets(shape: ScanShape, precision: Precision) -> Vec<(usize, Self)> {
-        BUCKETS.map(|tokens| (tokens as usize, Self { shape, tokens, precision })).into()
+        BUCKETS.map(|tokens| (tokens as usize, Self { shape, tokens, precision, fused: Fused::default() })).into()
+    }
+
+    pub(super) fn with(self, fused: Fused) -> Self {
+        Self { fused, ..self }
     }
 
     pub(super) fn state_size(&self) -> u32 {
@@ -69,6 +93,10 @@ impl ScanProblem {
             .param("HEAD_SIZE", self.head_size())
             .param("GROUP_ROWS", self.group_rows())
             .param("A_PER_ELEMENT", self.shape.a_per_element)
+            .param("HAS_DT_BIAS", self.fused.dt_bias)
+            .param("HAS_SKIP", self.fused.skip)
+            .param("HAS_GATE", self.fused.gate)
+            .param("HEAD_PAIRS", head_pairs(self.fused.heads_with_constants(self.shape)))
             // With one decay for a whole head, accuracy costs nothing.
             .param("EXACT_DECAY", !self.shape.a_per_element || self.precision == Precision::Exact);
         vec![shader, copy_shader()]
@@ -103,8 +131,8 @@ impl Problem for ScanProblem {
     }
 
     fn samples(_: &[Format]) -> Vec<Self> {
-        let shapes = [ScanShape::mamba2(2, 32, 64), ScanShape::mamba1(6, 1, 16)];
-        shapes.map(|shape| Self { shape, tokens: BUCKETS[2], precision: Precision::Fast }).into()
+        let shapes = [(ScanShape::mamba2(2, 32, 64), Fused::ALL), (ScanShape::mamba1(6, 1, 16), Fused::default())];
+        shapes.map(|(shape, fused)| Self { shape, tokens: BUCKETS[2], precision: Precision::Fast, fused }).into()
     }
 
     async fn is_right(self, context: &Context, kernel: ScanKernel) -> Result<bool> {
@@ -115,9 +143,18 @@ impl Problem for ScanProblem {
         let [x, dt, b, c] = lengths.map(|length| random.values(TOKENS * length));
         let a: Vec<f32> = [-0.02, -1.0].into_iter().cycle().take(shape.heads * shape.a_per_head()).collect();
         let state = random.values(shape.rows() * shape.state_size);
-        let expected = ssm_scan(shape, ScanInputs { x: &x[..], dt: &dt, a: &a, b: &b, c: &c }, &state, &[0], TOKENS)?;
+        let [dt_bias, skip, gates] = [shape.heads, shape.heads, x.len()].map(|length| random.values(length));
+        let builder = context.ssm_scan(shape).kernel(kernel);
+        let (op, fusion) = if self.fused.gate {
+            let op = builder.dt_bias(&dt_bias).skip(&skip).gate(true).prepare().await?;
+            let fusion = ScanFusion { dt_bias: Some(&dt_bias), skip: Some(&skip), gates: Some(&gates) };
+            (op.with_gates(&context.create_buffer(&gates).await?), fusion)
+        } else {
+            (builder.prepare().await?, ScanFusion::default())
+        };
+        let inputs = ScanInputs { x: &x[..], dt: &dt, a: &a, b: &b, c: &c };
+        let expected = ssm_scan_fused(shape, inputs, fusion, &state, &[0], TOKENS)?;
 
-        let op = context.ssm_scan(shape).kernel(kernel).prepare().await?;
         let inputs = ScanInputs {
             x: &context.create_buffer(&x).await?,
             dt: &context.create_buffer(&dt).await?,
@@ -142,10 +179,7 @@ impl Problem for ScanProblem {
             (ScanShape::mamba1(1536, 1, 16), Precision::Fast),
             (ScanShape::mamba1(5, 2, 1), Precision::Exact),
         ];
-        scans
-            .into_iter()
-            .flat_map(|(shape, precision)| Self::buckets(shape, precision))
-            .map(|bucket| bucket.1)
-            .collect()
+        let buckets = scans.into_iter().flat_map(|(shape, precision)| Self::buckets(shape, precision));
+        buckets.flat_map(|(_, plain)| [plain, plain.with(Fused::ALL)]).collect()
     }
 }

@@ -1,4 +1,4 @@
-use crate::error::{Result, checked_count, ensure_at_most, ensure_multiple};
+use crate::error::{Result, checked_count, ensure_at_most, ensure_equal, ensure_multiple};
 
 /// A token's B and C must fit the least workgroup memory that a device may have.
 const MAX_STATE_SIZE: usize = 1024;
@@ -39,6 +39,11 @@ impl ScanShape {
             checked_count("the length of a sequence's state", &[units[0], units[1], self.state_size.max(1)])?;
         }
         Ok(())
+    }
+
+    pub(super) fn check_constants(&self, dt_bias: Option<&[f32]>, skip: Option<&[f32]>) -> Result<()> {
+        ensure_equal("the length of the bias of dt", dt_bias.map_or(self.heads, <[f32]>::len), self.heads)?;
+        ensure_equal("the length of the skip term's d", skip.map_or(self.heads, <[f32]>::len), self.heads)
     }
 
     /// The numbers in a token's x or y.

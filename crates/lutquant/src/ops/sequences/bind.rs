@@ -1,6 +1,6 @@
-//! Turns a scan or a convolution, and its operands, into dispatches.
+//! Turns an op with a state, and its operands, into dispatches.
 //!
-//! Both ops have *rows*, each with a number of y for every token and with a state of its own. A call is cut into
+//! All have *rows*, each with a number of y for every token and with a state of its own. A call is cut into
 //! *windows* of rows, sequences and tokens that fit every binding. Kernels update state in place, so where the final
 //! state is separate, it starts as a copy.
 
@@ -10,10 +10,10 @@ use lutquant_shaders::uniform;
 use lutquant_shaders::uniform::Uniform;
 
 use super::States;
-use crate::call::{Bound, Operand, Plan, windows};
+use crate::call::{Area, Bound, BufferRange, Operand, Plan, windows};
 use crate::device::{DeviceTraits, Program};
 use crate::error::{Result, ensure_at_most};
-use crate::{Call, Context};
+use crate::{Call, Context, View};
 
 /// The workspace is sized to stage this many tokens of one sequence at a time, within `MAX_STAGING_BYTES`.
 const STAGED_TOKENS: u32 = 512;
@@ -48,12 +48,16 @@ pub(crate) struct Recurrence {
 pub(crate) struct Blocks<'a, Args> {
     pub program: &'a Program,
     /// Makes the kernel's `args` from a window, and the start and stride of each input.
-    pub args: fn(Window, &[[u32; 2]]) -> Args,
+    pub args: &'a dyn Fn(Window, &[[u32; 2]]) -> Args,
+    /// The kernel's last binding, if it has constants.
+    pub constants: Option<&'a wgpu::Buffer>,
     /// A workgroup takes a block of this many rows, or the rest of their group.
     pub block_m: u32,
     pub group_rows: u32,
     /// The tokens that a workgroup takes, unless it takes them all.
     pub block_tokens: Option<u32>,
+    /// An input in the shape of y, which is copied there before the kernel runs.
+    pub initial_y: Option<Operand<'a>>,
 }
 
 /// An input, in whose columns each run of `rows` rows has `numbers` numbers.
@@ -76,9 +80,13 @@ impl Recurrence {
         let (rows, state_size, device) = (rows as u32, state_size as u32, context.traits());
         let wanted = staging_bytes(rows, state_size, STAGED_TOKENS, &device);
         let staging_bytes = wanted.min(MAX_STAGING_BYTES).min(device.binding_bytes);
-        context.reserve_workspace(staging_bytes).await?;
+        context.reserve_workspace(Area::Scratch, staging_bytes).await?;
         let tokens_per_part = u32::try_from(tokens_per_part).unwrap_or(u32::MAX);
         Ok(Self { context: context.clone(), rows, state_size, tokens_per_part, staging_bytes })
+    }
+
+    pub fn bindable_bytes(&self) -> u64 {
+        self.context.traits().bindable_bytes()
     }
 
     /// `inputs` are in the order of the kernel's bindings, and the first is never empty unless y is.
@@ -90,7 +98,7 @@ impl Recurrence {
         y: Operand<'_>,
         tokens: u32,
     ) -> Result<Call> {
-        let read = || inputs.iter().map(|input| &input.operand).chain(&states.ids);
+        let read = || inputs.iter().map(|input| &input.operand).chain(&states.ids).chain(&kernel.initial_y);
         let written = states.written();
         read().chain([&states.initial, &written]).try_for_each(|other| y.ensure_apart_from(other))?;
         read().try_for_each(|other| written.ensure_apart_from(other))?;
@@ -162,6 +170,10 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
         for operand in states.iter().chain(&self.states.ids) {
             most_sequences = most_sequences.min(operand.columns_per_binding(device)?);
         }
+        if let Some(operand) = self.kernel.initial_y {
+            let columns = Input { operand, ..self.output() }.within(&rows).columns_per_binding(device)?;
+            most_columns = most_columns.min(columns).min(device.max_workgroups);
+        }
         most_columns = most_columns.min(self.op.tokens_per_part);
         if let Some(block_tokens) = self.kernel.block_tokens {
             most_columns = most_columns.min(device.max_workgroups.saturating_mul(block_tokens));
@@ -230,6 +242,10 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
         if !window.tokens.is_empty() {
             let is_by_id = self.states.is_written_by_id() && !self.stages_state;
             let state = staged_state.unwrap_or(if is_by_id { written } else { own(written) });
+            if let Some(operand) = self.kernel.initial_y {
+                let initial = Input { operand, ..self.output() }.within(&rows).columns(&self.columns_of(window));
+                plan.copy(program, &initial, &staged_y.unwrap_or(y));
+            }
             self.dispatch(plan, window, [state, staged_y.unwrap_or(y)], is_by_id);
             staged_y.inspect(|staged| plan.copy(program, staged, &y));
         }
@@ -275,6 +291,7 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
             zero: 0,
         };
         let buffers = [state.0, y.0, ids.0].into_iter().chain(inputs).map(|bound| bound.range);
+        let buffers = buffers.chain(self.kernel.constants.map(BufferRange::whole));
         let token_blocks = self.kernel.block_tokens.map_or(1, |block_tokens| tokens.div_ceil(block_tokens));
         let workgroups = [window.blocks.len() as u32, window.sequences.len() as u32, token_blocks];
         plan.dispatch(self.kernel.program, (self.kernel.args)(common, &starts_and_strides), buffers, workgroups);
@@ -282,6 +299,17 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
 }
 
 impl<'a> Input<'a> {
+    /// Checks a view whose columns have `runs` runs each. It has `columns` of them, or else one for all tokens.
+    pub fn new(
+        name: &'static str,
+        view: View<'a>,
+        columns: Option<u32>,
+        [runs, rows, numbers]: [usize; 3],
+    ) -> Result<Self> {
+        let operand = view.input(name, columns.unwrap_or(1), (runs * numbers) as u32, 4)?;
+        Ok(Self { operand, rows: rows as u32, numbers: numbers as u32, is_per_token: columns.is_some() })
+    }
+
     fn numbers_before(&self, row: u32) -> u32 {
         row / self.rows * self.numbers
     }

@@ -1,15 +1,18 @@
-//! What the ops that carry a state through sequences of tokens have in common: the scan and the convolution.
+//! What the ops that carry a state through sequences of tokens have in common: the scan, the convolution and
+//! Gated DeltaNet.
 
 mod bind;
+mod constants;
 pub(crate) mod reference;
 
 pub(super) use bind::{Blocks, Input, Recurrence, Window, staging_bytes};
+pub(super) use constants::{ensure_constants_fit, head_pairs, upload_constants};
 
 use crate::View;
 use crate::call::Operand;
 use crate::error::{Result, checked_count};
 
-/// The sequences of a scan or a convolution, and where their state is kept.
+/// The sequences of a scan, a convolution or a Gated DeltaNet, and where their state is kept.
 ///
 /// State lies in *slots*, which are the columns of its view. Unless told otherwise, sequence `q` starts from slot `q`
 /// and writes its final state back there.

@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure_multiple};
 use crate::reference::zeros;
 
-/// What a scan or a convolution gives.
+/// What an op with a state gives.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SsmOutput {

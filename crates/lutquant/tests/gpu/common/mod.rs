@@ -39,3 +39,17 @@ pub fn submit_pass(gpu: &Context, record: impl FnOnce(&mut wgpu::ComputePass<'_>
 pub fn buffer_with(gpu: &Context, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
     gpu.device().create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
 }
+
+/// Asserts an error's variant and its whole message.
+macro_rules! refused {
+    ($result:expr, $variant:ident, $message:expr) => {{
+        let error: lutquant::Error = $result.err().expect("it was not refused");
+        assert!(matches!(error, lutquant::Error::$variant { .. }), "{error:?}");
+        assert_eq!(error.to_string(), $message);
+    }};
+}
+pub(crate) use refused;
+
+pub fn zeros(gpu: &Context, numbers: u64) -> wgpu::Buffer {
+    gpu.create_zeroed_buffer(4 * numbers).wait()
+}

@@ -5,10 +5,10 @@ use lutquant::{Precision, ScanInputs, Sequences, View};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
-use super::random::{CONV, SMALL};
+use super::random::{CONV, DELTA_NET, FUSED, SMALL};
 use crate::common::{Device, Wait, open_with};
 use crate::harness::guarded::Spacing;
-use crate::harness::ssm::{Layout, Op, Trial};
+use crate::harness::ssm::{Fusion, Layout, Op, Trial};
 
 const MAMBA1: Op = Op::Mamba1([70, 1, 16, 2]);
 
@@ -21,7 +21,7 @@ fn extremes() -> impl Iterator<Item = Layout> {
 #[test]
 fn ids_out_of_range_give_zeros_and_change_no_slot() {
     for layout in extremes() {
-        for (op, slots) in [(SMALL, 4), (CONV, 4), (SMALL, 0)] {
+        for (op, slots) in [(SMALL, 4), (FUSED, 4), (CONV, 4), (DELTA_NET, 4), (SMALL, 0)] {
             let trial = Trial::with_ids(op, &[1, -1, 4, 3, i32::MIN], slots, 3).laid_out(layout);
             let y = trial.reference().y;
             assert!(y[y.len() / 5..3 * y.len() / 5].iter().all(|&y| y == 0.0));
@@ -56,12 +56,23 @@ fn in_place_with_x_b_and_c_in_one_buffer_is_one_dispatch() {
 }
 
 #[test]
+fn gates_take_no_dispatch_where_one_matmul_writes_them_and_dt() {
+    let apart = Op::FusedScan([4, 16, 20, 2], Fusion { gates_follow_dt: false, ..Fusion::ALL });
+    for (op, tokens, dispatches) in [(FUSED, 1, 1), (FUSED, 5, 1), (apart, 5, 2), (DELTA_NET, 1, 1), (DELTA_NET, 5, 1)]
+    {
+        let outcome = Trial::new(op, 1, tokens).check(Device::WebGpu.shared(), Precision::Fast, None).wait();
+        assert_eq!(outcome.call.dispatch_count(), dispatches, "{op:?}");
+    }
+}
+
+#[test]
 fn empty_shapes_work() {
     let conv = |channels, width| Op::Conv { channels, width, bias: true, silu: false };
     let scans = [[0, 2, 2, 1], [0, 2, 2, 0], [2, 0, 2, 1], [2, 2, 0, 1]];
     let ops = scans.map(Op::Mamba2).into_iter().chain([Op::Mamba1([2, 2, 0, 1]), conv(0, 4), conv(3, 1)]);
+    let ops = ops.chain([Op::FusedScan([2, 0, 2, 1], Fusion::ALL), Op::DeltaNet([0, 0, 4]), Op::DeltaNet([1, 2, 0])]);
     let trials = ops.map(|op| Trial::with_ids(op, &[1, 7], 2, 3));
-    let without_tokens = [SMALL, CONV].map(|op| Trial::with_ids(op, &[1, 7], 2, 0));
+    let without_tokens = [SMALL, FUSED, CONV, DELTA_NET].map(|op| Trial::with_ids(op, &[1, 7], 2, 0));
     for trial in trials.chain(without_tokens).chain([SMALL, CONV].map(|op| Trial::new(op, 0, 3))) {
         for layout in extremes() {
             trial.clone().laid_out(layout).check(Device::Full.shared(), Precision::Fast, None).wait();
@@ -73,7 +84,9 @@ fn empty_shapes_work() {
 fn operands_beyond_one_binding_are_split() {
     let wide = Op::Conv { channels: 17000, width: 4, bias: true, silu: true };
     // Beyond 64 KiB: one head's state, A, a column of x, and all the tokens.
-    for (op, tokens) in [(Op::Mamba2([2, 80, 256, 2]), 2), (Op::Mamba1([1100, 1, 16, 1]), 2), (wide, 2), (SMALL, 300)] {
+    let plain = [(Op::Mamba2([2, 80, 256, 2]), 2), (Op::Mamba1([1100, 1, 16, 1]), 2), (wide, 2), (SMALL, 300)];
+    let fused = [(Op::FusedScan([2, 80, 256, 2], Fusion::ALL), 2), (FUSED, 300), (Op::DeltaNet([1, 2, 130]), 2)];
+    for (op, tokens) in plain.into_iter().chain(fused) {
         for layout in extremes() {
             let trial = Trial::with_ids(op, &[2, -1, 0], 3, tokens).laid_out(layout);
             assert!(trial.check(Device::Tiny.shared(), Precision::Fast, None).wait().call.parts().len() > 1);
@@ -103,7 +116,7 @@ fn more_than_65535_sequences_are_all_written() {
 fn every_axis_of_workgroups_is_split() {
     let gpu = open_with(|limits| limits.max_compute_workgroups_per_dimension = 1);
     for layout in extremes() {
-        for op in [SMALL, CONV] {
+        for op in [SMALL, FUSED, CONV, DELTA_NET] {
             Trial::with_ids(op, &[1, 0], 2, 19).laid_out(layout).check(&gpu, Precision::Fast, None).wait();
         }
     }
@@ -131,11 +144,11 @@ fn layouts() -> impl Strategy<Value = Layout> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 250, failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn any_layout_gives_the_same(
-        op in select(&[SMALL, MAMBA1, CONV]),
+        op in select(&[SMALL, MAMBA1, FUSED, CONV, DELTA_NET]),
         ids in proptest::option::of(subsequence(Vec::from_iter(-1..16), 1..5).prop_shuffle()),
         tokens in 0..20usize,
         layout in layouts(),

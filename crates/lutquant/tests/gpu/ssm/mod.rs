@@ -1,5 +1,6 @@
-//! The selective scan and its convolution.
+//! The ops with a state: the selective scan, its convolution, and Gated DeltaNet.
 
+mod delta_net;
 mod known;
 mod layouts;
 mod random;

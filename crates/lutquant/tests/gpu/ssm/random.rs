@@ -5,16 +5,18 @@ use lutquant::reference::nmse;
 use proptest::prelude::*;
 
 use crate::common::{Device, Wait};
-use crate::harness::ssm::{Op, Trial};
+use crate::harness::ssm::{Fusion, Op, Trial};
 
 const MAMBA2: Op = Op::Mamba2([2, 64, 128, 1]);
 const MAMBA1: Op = Op::Mamba1([40, 1, 16, 1]);
 /// A small shape that every kind of kernel takes.
 pub const SMALL: Op = Op::Mamba2([4, 16, 20, 2]);
+pub const FUSED: Op = Op::FusedScan([4, 16, 20, 2], Fusion::ALL);
+pub const DELTA_NET: Op = Op::DeltaNet([2, 4, 20]);
 pub const CONV: Op = Op::Conv { channels: 130, width: 4, bias: true, silu: true };
 
 #[track_caller]
-fn assert_accurate(trial: &Trial, device: Device) {
+pub fn assert_accurate(trial: &Trial, device: Device) {
     let (gpu, expected) = (device.shared(), trial.reference());
     for (precision, kernel) in trial.variants(gpu) {
         let actual = trial.run(gpu, precision, kernel).wait();
@@ -34,6 +36,32 @@ fn hundreds_of_tokens_are_accurate_at_any_subgroup_width() {
 fn hundreds_of_tokens_are_accurate_within_webgpu_limits() {
     for op in [MAMBA2, MAMBA1, CONV, Op::Mamba2([1, 3, 1024, 1])] {
         assert_accurate(&Trial::new(op, 2, 200), Device::WebGpu);
+    }
+}
+
+#[test]
+fn the_bias_the_skip_term_and_the_gate_work_alone_and_together() {
+    let none = Fusion::default();
+    for fusion in [Fusion { dt_bias: true, ..none }, Fusion { skip: true, ..none }, Fusion { gate: true, ..none }] {
+        Trial::new(Op::FusedScan([4, 16, 20, 2], fusion), 2, 9)
+            .check(Device::WebGpu.shared(), Precision::Exact, None)
+            .wait();
+    }
+    for op in [FUSED, Op::FusedScan([41, 1, 16, 1], Fusion { is_mamba1: true, gates_follow_dt: false, ..Fusion::ALL })]
+    {
+        assert_accurate(&Trial::new(op, 2, 70), Device::Full);
+    }
+}
+
+#[test]
+fn a_nan_in_a_gate_spoils_only_its_own_output() {
+    let (gpu, mut trial) = (Device::Full.shared(), Trial::new(FUSED, 1, 40));
+    let mut expected = trial.reference().y;
+    trial.inputs[1][3 * (4 + 64) + 4 + 5] = f32::NAN;
+    expected.remove(3 * 64 + 5);
+    for (precision, kernel) in trial.variants(gpu) {
+        let mut y = trial.run(gpu, precision, kernel).wait().y;
+        assert!(y.remove(3 * 64 + 5).is_nan() && nmse(&y, &expected) <= 1e-6, "{kernel:?}");
     }
 }
 
@@ -123,7 +151,8 @@ fn a_nan_spoils_no_other_row_or_sequence() {
 #[test]
 fn carried_state_gives_what_one_call_does() {
     let gpu = Device::Full.shared();
-    for (op, per_token) in [(SMALL, &[0, 1, 3, 4][..]), (MAMBA1, &[0, 1, 3, 4]), (CONV, &[0])] {
+    let of_scan: &[usize] = &[0, 1, 3, 4];
+    for (op, per_token) in [(SMALL, of_scan), (MAMBA1, of_scan), (CONV, &[0]), (DELTA_NET, &[0, 1, 2, 3, 4])] {
         let whole = Trial::new(op, 1, 300);
         let [mut first, mut second] = [129, 171].map(|tokens| Trial { tokens, ..whole.clone() });
         for &input in per_token {
@@ -142,10 +171,15 @@ fn carried_state_gives_what_one_call_does() {
 
 fn scans() -> impl Strategy<Value = Op> {
     let head_sizes = prop_oneof![1..8usize, Just(16), Just(48)];
-    (1..4usize, head_sizes, 1..270usize, 1..4usize, any::<bool>()).prop_map(|(heads, size, state, groups, mamba1)| {
-        let sizes = [heads * groups, size, state, groups];
-        if mamba1 { Op::Mamba1(sizes) } else { Op::Mamba2(sizes) }
-    })
+    let fusions = any::<[bool; 5]>().prop_map(|[is_mamba1, dt_bias, skip, gate, gates_follow_dt]| Fusion {
+        is_mamba1,
+        dt_bias,
+        skip,
+        gate,
+        gates_follow_dt,
+    });
+    (1..4usize, head_sizes, 1..270usize, 1..4usize, fusions)
+        .prop_map(|(heads, size, state, groups, fusion)| Op::FusedScan([heads * groups, size, state, groups], fusion))
 }
 
 fn convolutions() -> impl Strategy<Value = Op> {

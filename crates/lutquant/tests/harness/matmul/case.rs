@@ -4,10 +4,10 @@
 use std::fmt;
 
 use lutquant::synthetic::Random;
-use lutquant::{Context, FloatType, Format, Gate, Matrix, reference};
+use lutquant::{Context, FloatType, Format, Gate, Matrix, NormShape, reference};
 
 use super::guarded::{Columns, Spacing};
-use super::{Expected, PRECISIONS, Result, Trial};
+use super::{EPSILON, Expected, PRECISIONS, Result, Trial};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -21,10 +21,14 @@ pub struct Case {
     /// `Some(true)` is a bias for each matrix, and `Some(false)` one that they share.
     bias: Option<bool>,
     pub(super) gate: Option<Gate>,
+    pub(super) gates_per_column: Option<usize>,
+    has_norm: bool,
+    pub(super) sums_slots: bool,
+    pub(super) output_scale: f32,
     pub(super) accumulate: bool,
     pub(super) input: FloatType,
     pub(super) output: FloatType,
-    /// Of x, the ids and y.
+    /// Of x, the ids and y. The gates are spaced as x is, and the routing weights as the ids.
     spacings: [Spacing; 3],
     pub in_arena: bool,
     pub(super) columns_per_part: usize,
@@ -64,6 +68,10 @@ impl Case {
             scales: Vec::new(),
             bias: None,
             gate: None,
+            gates_per_column: None,
+            has_norm: false,
+            sums_slots: false,
+            output_scale: 1.0,
             accumulate: false,
             input: FloatType::F32,
             output: FloatType::F32,
@@ -106,6 +114,23 @@ impl Case {
 
     pub fn gate(self, gate: Gate) -> Self {
         Self { gate: Some(gate), ..self }
+    }
+
+    pub fn gate_against(self, gate: Gate, gates_per_column: usize) -> Self {
+        Self { gates_per_column: Some(gates_per_column), ..self.gate(gate) }
+    }
+
+    pub fn norm(self) -> Self {
+        Self { has_norm: true, ..self }
+    }
+
+    /// Slots without an expert get a weight of NaN.
+    pub fn sum_slots(self) -> Self {
+        Self { sums_slots: true, ..self }
+    }
+
+    pub fn output_scale(self, output_scale: f32) -> Self {
+        Self { output_scale, ..self }
     }
 
     pub fn accumulate(self) -> Self {
@@ -178,13 +203,22 @@ impl Case {
         let x = self.given.x.clone();
         let x = x.unwrap_or_else(|| draw(inputs * matrix.descriptor().row_length(), self.input));
         let bias = self.bias.map(|per_matrix| draw(if per_matrix { matrices * rows } else { rows }, FloatType::F32));
-        let length = if self.gate.is_some() { rows / 2 } else { rows };
-        let residual = self.accumulate.then(|| draw(outputs * length, self.output));
+        let length = if self.gate.is_some() && self.gates_per_column.is_none() { rows / 2 } else { rows };
+        let y_columns = if self.sums_slots { self.columns } else { outputs };
+        let residual = self.accumulate.then(|| draw(y_columns * length, self.output));
         let ids = self.given.ids.clone();
         let ids = ids.unwrap_or_else(|| (0..outputs).map(|_| random.below(matrices + 2) as i32 - 1).collect());
 
         let matmul = |matrix: &Matrix<'_>, x: &[f32]| self.reference(matrix, x, &ids);
-        let mut expected = Expected::sums(&matrix, &x, matmul);
+        let k = matrix.descriptor().row_length();
+        let gains = self.has_norm.then(|| random.values(k));
+        let mut expected = match &gains {
+            None => Expected::sums(&matrix, &x, matmul),
+            Some(gains) => {
+                let normed = reference::rms_norm(NormShape::new(k, EPSILON), gains, &x, None)?;
+                Expected::sums(&matrix, &normed, matmul).after_a_norm()
+            }
+        };
         if let Some(bias) = &bias {
             // The reference has no bias. A matrix with one weight a row, times ones, puts each where it belongs.
             let biases: Vec<f32> = bias.iter().copied().cycle().take(matrices * rows).collect();
@@ -192,14 +226,29 @@ impl Case {
             let biases = Matrix::new(Format::F32, &shape, bytemuck::cast_slice(&biases))?;
             expected = expected.plus(&matmul(&biases, &vec![1.0; inputs]));
         }
-        expected = self.gate.into_iter().fold(expected, Expected::gated);
+        let gates: Vec<f32> =
+            (0..outputs * self.gates_per_column.unwrap_or(0)).map(|_| 9.0 * random.signed()).collect();
+        expected = match (self.gate, self.gates_per_column) {
+            (None, _) => expected,
+            (Some(gate), None) => expected.gated(gate),
+            (Some(gate), Some(_)) => expected.gated_against(gate, &gates),
+        };
+        let has_expert = |&id: &i32| matches!(self.op, Op::Matmul { .. }) || (0..matrices as i32).contains(&id);
+        expected = expected.zeros_unless(&ids.iter().map(has_expert).collect::<Vec<_>>());
+        let routing: Vec<f32> = ids.iter().map(|id| if has_expert(id) { random.signed() } else { f32::NAN }).collect();
+        if self.sums_slots {
+            expected = expected.summed(&routing, self.columns);
+        }
+        if self.output_scale != 1.0 {
+            expected = expected.times(self.output_scale);
+        }
         expected = residual.as_deref().into_iter().fold(expected, Expected::plus);
         if self.output == FloatType::F16 {
             expected = expected.stored_as_f16();
         }
         self.assert_reference_gives_result(&expected.values());
 
-        let mut y = Columns::output(outputs, length, self.output);
+        let mut y = Columns::output(y_columns, length, self.output);
         y = residual.as_deref().into_iter().fold(y, Columns::holding);
         let id_columns = if matches!(self.op, Op::Experts { .. }) { self.columns } else { outputs };
         let [x_spacing, ids_spacing, y_spacing] = self.spacings;
@@ -207,8 +256,10 @@ impl Case {
             Columns::input(&x, inputs, self.input).spaced(x_spacing),
             Columns::ids(&ids, id_columns).spaced(ids_spacing),
             y.spaced(y_spacing),
+            Columns::input(&gates, outputs, FloatType::F32).spaced(x_spacing),
+            Columns::input(&routing, id_columns, FloatType::F32).spaced(ids_spacing),
         ];
-        Ok(Trial { case: self, gpu, weights: gpu.upload(&matrix).await?, bias, operands, expected })
+        Ok(Trial { case: self, gpu, weights: gpu.upload(&matrix).await?, bias, gains, operands, expected })
     }
 
     /// The columns of x and of y.

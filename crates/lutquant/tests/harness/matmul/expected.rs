@@ -39,6 +39,37 @@ struct Output {
     bounds: [f64; 3],
 }
 
+impl Output {
+    fn exactly(value: f64) -> Self {
+        Self { value, bounds: [0.0; 3] }
+    }
+
+    fn times(self, factor: f64) -> Self {
+        let value = self.value * factor;
+        Self { value, bounds: self.bounds.map(|bound| bound * factor.abs() + F32_UNIT * value.abs()) }
+    }
+
+    /// This as the up of `gate`.
+    fn under(self, kind: Gate, gate: Self) -> Self {
+        let (g, up) = (gate.value, self.value);
+        // The gate's factor is `linear * sigmoid(argument)`, and is nowhere steeper than `slope`.
+        let (linear, argument, slope, up) = match kind {
+            Gate::SwiGlu => (g, g, 1.1, up),
+            Gate::SwiGluGptOss => (g.min(7.0), 1.702 * g.min(7.0), 1.1, up.clamp(-7.0, 7.0) + 1.0),
+            Gate::GeGlu => (g, (8.0 / std::f64::consts::PI).sqrt() * (g + 0.044715 * g.powi(3)), 1.13, up),
+            _ => (1.0, g, 0.25, up),
+        };
+        let factor = linear / (1.0 + (-argument).exp());
+        // WGSL lets the error of `exp` grow by 2 ULP for each unit of its argument, and GPUs may flush its result.
+        let rounding = (32.0 + 8.0 * argument.min(0.0).abs()) * F32_UNIT * (factor * up).abs()
+            + f64::from(f32::MIN_POSITIVE) * (1.0 + (linear * up).abs());
+        let bounds = std::array::from_fn(|kind| {
+            slope * gate.bounds[kind] * (up.abs() + self.bounds[kind]) + factor.abs() * self.bounds[kind] + rounding
+        });
+        Self { value: factor * up, bounds }
+    }
+}
+
 impl Expected {
     /// Of each matrix times its own `n` columns of `x`.
     pub fn matmul(weights: &impl AsMatrix, x: &[f32], n: usize) -> Self {
@@ -78,21 +109,49 @@ impl Expected {
         Self(self.0.into_iter().zip(terms).map(add).collect())
     }
 
+    /// Allows for the rounding of the gains' products, of the mean and of its root: half as much again as the sums'.
+    pub fn after_a_norm(mut self) -> Self {
+        for Output { bounds, .. } in &mut self.0 {
+            *bounds = bounds.map(|bound| bound + bounds[OperandType::F32 as usize] / 2.0);
+        }
+        self
+    }
+
     pub fn gated(self, gate: Gate) -> Self {
-        let (limit, steepness, lift) = if gate == Gate::SwiGlu { (f64::INFINITY, 1.0, 0.0) } else { (7.0, 1.702, 1.0) };
-        let join = |pair: &[Output]| {
-            let (gate, up) = (pair[0].value.min(limit), pair[1].value.clamp(-limit, limit) + lift);
-            let swish = gate / (1.0 + (-steepness * gate).exp());
-            // WGSL lets the error of `exp` grow by 2 ULP for each unit of its argument.
-            let rounding = (32.0 + 8.0 * gate.min(0.0).abs()) * F32_UNIT * (swish * up).abs();
-            let bounds = std::array::from_fn(|kind| {
-                // Swish is nowhere steeper than 1.1.
-                let (swish_error, up_error) = (1.1 * pair[0].bounds[kind], pair[1].bounds[kind]);
-                swish_error * (up.abs() + up_error) + swish.abs() * up_error + rounding
-            });
-            Output { value: swish * up, bounds }
+        Self(self.0.chunks(2).map(|pair| pair[1].under(gate, pair[0])).collect())
+    }
+
+    pub fn gated_against(self, gate: Gate, gates: &[f32]) -> Self {
+        let gate_of = |index: usize| Output::exactly(gates[index * gates.len() / self.0.len()].into());
+        Self(self.0.iter().enumerate().map(|(index, up)| up.under(gate, gate_of(index))).collect())
+    }
+
+    /// `is_kept` has an entry for each column.
+    pub fn zeros_unless(self, is_kept: &[bool]) -> Self {
+        let kept = |(index, &output)| {
+            if is_kept[index * is_kept.len() / self.0.len()] { output } else { Output::exactly(0.0) }
         };
-        Self(self.0.chunks(2).map(join).collect())
+        Self(self.0.iter().enumerate().map(kept).collect())
+    }
+
+    /// Sums each token's columns, times their `weights`. A weight of NaN leaves its column out.
+    pub fn summed(self, weights: &[f32], tokens: usize) -> Self {
+        let (slots, length) = (weights.len() / tokens.max(1), self.0.len() / weights.len().max(1));
+        let sum_at = |index: usize| {
+            let mut sum = Output::exactly(0.0);
+            for slot in (index / length * slots..).take(slots).filter(|&slot| !weights[slot].is_nan()) {
+                let term = self.0[slot * length + index % length].times(weights[slot].into());
+                let rounding = slots as f64 * F32_UNIT * term.value.abs();
+                sum.value += term.value;
+                sum.bounds = std::array::from_fn(|kind| sum.bounds[kind] + term.bounds[kind] + rounding);
+            }
+            sum
+        };
+        Self((0..tokens * length).map(sum_at).collect())
+    }
+
+    pub fn times(self, factor: f32) -> Self {
+        Self(self.0.iter().map(|output| output.times(factor.into())).collect())
     }
 
     /// Allows for one rounding to the nearest f16.

@@ -12,4 +12,6 @@ use lutquant::Precision;
 
 use super::{Result, guarded};
 
+/// Large enough to show in the results.
+const EPSILON: f32 = 0.01;
 pub const PRECISIONS: [Precision; 2] = [Precision::Fast, Precision::Exact];

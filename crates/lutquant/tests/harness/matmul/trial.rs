@@ -1,8 +1,10 @@
-use lutquant::{Call, Context, Kernel, Matrix, Precision, ProductBuilder, Weights};
+use lutquant::{Call, Context, Experts, Kernel, Matrix, Precision, ProductBuilder, Weights};
 
 use super::case::Op;
 use super::guarded::{Columns, Guarded, place};
-use super::{Case, Expected, OperandType, Result};
+use super::{Case, EPSILON, Expected, OperandType, Result};
+
+const SUMMING: &str = "int8-summing";
 
 /// A case on a device.
 pub struct Trial<'a> {
@@ -10,7 +12,9 @@ pub struct Trial<'a> {
     pub(super) gpu: &'a Context,
     pub(super) weights: Weights,
     pub(super) bias: Option<Vec<f32>>,
-    pub(super) operands: [Columns; 3],
+    pub(super) gains: Option<Vec<f32>>,
+    /// x, the ids, y, the gates and the routing weights.
+    pub(super) operands: [Columns; 5],
     pub expected: Expected,
 }
 
@@ -31,7 +35,12 @@ impl Trial<'_> {
         let tall = self.gpu.upload(&Matrix::new(own.format(), &shape, &zeros)?).await?;
         let mut runs: Vec<(Precision, Kernel, Vec<f32>)> = Vec::new();
         for precision in [Precision::Exact, Precision::Fast] {
-            for kernel in self.kernels(&tall, precision) {
+            let mut kernels = self.kernels(&tall, precision);
+            // Only this kind depends on whether one binding holds the tensor.
+            kernels.retain(|kernel| kernel.name() != SUMMING);
+            kernels
+                .extend(self.kernels(&self.weights, precision).into_iter().filter(|kernel| kernel.name() == SUMMING));
+            for kernel in kernels {
                 if runs.iter().all(|run| run.1 != kernel) {
                     runs.push((precision, kernel, self.check(precision, Some(kernel)).await?.1));
                 }
@@ -42,16 +51,17 @@ impl Trial<'_> {
 
     /// Runs `kernel`, or else the op's choice, and checks outputs and guards. Returns the kernel and its outputs.
     pub async fn check(&self, precision: Precision, kernel: Option<Kernel>) -> Result<(Kernel, Vec<f32>)> {
-        let operands = place(self.gpu, self.operands.clone(), [self.case.in_arena; 3]).await?;
+        let operands = place(self.gpu, self.operands.clone(), [self.case.in_arena; 5]).await?;
         let (call, kernel) = self.bind(precision, kernel, &operands).await?;
         self.gpu.submit(&call).await?;
-        let [x, ids, y] = operands;
+        let [x, ids, y, gates, routing] = operands;
         let actual = y.read().await?;
         let held_to = if precision == Precision::Exact { OperandType::F32 } else { OperandType::of(kernel) };
         self.expected.assert_met_by(&actual, held_to, format_args!("{kernel} at {precision:?} for {:?}", self.case));
         if self.case.in_arena {
-            x.assert_unchanged().await?;
-            ids.assert_unchanged().await?;
+            for input in [x, ids, gates, routing] {
+                input.assert_unchanged().await?;
+            }
         }
         Ok((kernel, actual))
     }
@@ -59,7 +69,7 @@ impl Trial<'_> {
     fn kernels(&self, weights: &Weights, precision: Precision) -> Vec<Kernel> {
         match self.case.op {
             Op::Matmul { .. } => self.set_up(self.gpu.matmul(weights), precision, None).kernels(),
-            Op::Experts { slots, .. } => self.set_up(self.gpu.experts(weights, slots), precision, None).kernels(),
+            Op::Experts { .. } => self.set_up(self.experts(weights), precision, None).kernels(),
         }
     }
 
@@ -67,20 +77,30 @@ impl Trial<'_> {
         &self,
         precision: Precision,
         kernel: Option<Kernel>,
-        [x, ids, y]: &[Guarded; 3],
+        [x, ids, y, gates, routing]: &[Guarded; 5],
     ) -> Result<(Call, Kernel)> {
-        let columns = self.case.columns;
+        let (columns, has_gates) = (self.case.columns, self.case.gates_per_column.is_some());
         match self.case.op {
             Op::Matmul { batches } => {
                 let op = self.set_up(self.gpu.matmul(&self.weights), precision, kernel).prepare().await?;
+                let op = if has_gates { op.with_gates(gates.view()) } else { op };
                 Ok((op.bind_batched(x.view(), y.view(), columns, batches)?, op.kernel(columns)))
             }
-            Op::Experts { slots, input_per_slot } => {
-                let builder = self.gpu.experts(&self.weights, slots).input_per_slot(input_per_slot);
-                let op = self.set_up(builder, precision, kernel).prepare().await?;
-                Ok((op.bind(x.view(), ids.view(), y.view(), columns)?, op.kernel(columns)))
+            Op::Experts { .. } => {
+                let op = self.set_up(self.experts(&self.weights), precision, kernel).prepare().await?;
+                let op = if has_gates { op.with_gates(gates.view()) } else { op };
+                let call = match self.case.sums_slots {
+                    true => op.bind_summed(x.view(), ids.view(), routing.view(), y.view(), columns),
+                    false => op.bind(x.view(), ids.view(), y.view(), columns),
+                };
+                Ok((call?, op.kernel(columns)))
             }
         }
+    }
+
+    fn experts<'a>(&self, weights: &Weights) -> ProductBuilder<'a, Experts> {
+        let Op::Experts { slots, input_per_slot } = self.case.op else { panic!("only experts have slots") };
+        self.gpu.experts(weights, slots).input_per_slot(input_per_slot).sum_slots(self.case.sums_slots)
     }
 
     fn set_up<'a, Kind>(
@@ -91,10 +111,14 @@ impl Trial<'_> {
     ) -> ProductBuilder<'a, Kind> {
         let case = self.case;
         let mut builder = builder.tuned_for(&[case.columns]).columns_per_part(case.columns_per_part);
-        builder = builder.precision(precision).accumulate(case.accumulate);
+        builder = builder.precision(precision).accumulate(case.accumulate).output_scale(case.output_scale);
         builder = builder.input_type(case.input).output_type(case.output);
         builder = self.bias.as_deref().into_iter().fold(builder, ProductBuilder::bias);
-        builder = case.gate.into_iter().fold(builder, ProductBuilder::gate);
+        builder = self.gains.iter().fold(builder, |builder, gains| builder.rms_norm(gains, EPSILON));
+        builder = match (case.gate, case.gates_per_column) {
+            (Some(gate), Some(count)) => builder.gate_against(gate, count),
+            (gate, _) => gate.into_iter().fold(builder, ProductBuilder::gate),
+        };
         kernel.into_iter().fold(builder, ProductBuilder::kernel)
     }
 }
