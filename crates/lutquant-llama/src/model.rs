@@ -1,6 +1,6 @@
 //! Uploads a model's weights, and compiles the ops that use them.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use lutquant::files::Model as File;
 use lutquant::wgpu::Buffer;
 use lutquant::{Context, Gate, GetRows, Matmul, Matrix, Precision, ProductBuilder, prepare_all};
@@ -34,8 +34,10 @@ pub struct Layer<Op = Matmul> {
     pub feed_forward_norm: Buffer,
     pub keys: Buffer,
     pub values: Buffer,
-    /// The attention's output, gate with up, and down; then one to three for Q, K and V.
+    /// The attention's output, gate with up, and down; then the gate, if it is apart; then one to three for Q, K and V.
     pub matmuls: Vec<Op>,
+    /// Whether the gate differs from the up in format, and so has a matmul of its own.
+    pub is_gate_apart: bool,
 }
 
 const LAYER_TENSORS: [&str; 9] =
@@ -65,9 +67,12 @@ impl Model {
         let op_bytes: u64 = ops.iter().map(|op| op.weights().gpu_bytes()).sum();
         let norm_bytes = (2 * config.layers as u64 + 1) * output_norm.size();
         let weight_bytes = op_bytes + norm_bytes + if is_tied { 0 } else { embedding.gpu_bytes() };
-        let layers = uploaded.into_iter().map(|Layer { attention_norm, feed_forward_norm, keys, values, matmuls }| {
-            Layer { attention_norm, feed_forward_norm, keys, values, matmuls: ops.drain(..matmuls.len()).collect() }
-        });
+        let layers = uploaded.into_iter().map(
+            |Layer { attention_norm, feed_forward_norm, keys, values, matmuls, is_gate_apart }| {
+                let matmuls = ops.drain(..matmuls.len()).collect();
+                Layer { attention_norm, feed_forward_norm, keys, values, matmuls, is_gate_apart }
+            },
+        );
         let (layers, output) = (layers.collect(), ops.remove(0));
         Ok(Self { embedding: gpu.get_rows(&embedding).prepare().await?, layers, output_norm, output, weight_bytes })
     }
@@ -80,18 +85,18 @@ impl Layer<ProductBuilder<'static>> {
         let matrix = |part, rows, row_length| tensor(file, &name(part), &[rows, row_length]);
 
         let (gate, up) = (matrix("ffn_gate", feed_forward, width)?, matrix("ffn_up", feed_forward, width)?);
-        let formats = [&gate, &up].map(|tensor| tensor.info().element_type());
-        ensure!(
-            formats[0] == formats[1],
-            "layer {index}'s gate is {} and its up {}; they must agree",
-            formats[0],
-            formats[1]
-        );
+        let is_gate_apart = gate.info().element_type() != up.info().element_type();
         let mut matmuls = vec![
             gpu.matmul(&gpu.upload(&matrix("attn_output", width, q_size)?).await?).accumulate(true),
-            gpu.matmul(&gpu.upload(&Matrix::gate_and_up(&gate, &up)?).await?).gate(Gate::SwiGlu),
+            match is_gate_apart {
+                true => gpu.matmul(&gpu.upload(&up).await?).gate_against(Gate::SwiGlu, feed_forward),
+                false => gpu.matmul(&gpu.upload(&Matrix::gate_and_up(&gate, &up)?).await?).gate(Gate::SwiGlu),
+            },
             gpu.matmul(&gpu.upload(&matrix("ffn_down", width, feed_forward)?).await?).accumulate(true),
         ];
+        if is_gate_apart {
+            matmuls.push(gpu.matmul(&gpu.upload(&gate).await?));
+        }
         let qkv =
             [matrix("attn_q", q_size, width)?, matrix("attn_k", kv_size, width)?, matrix("attn_v", kv_size, width)?];
         for same_format in qkv.chunk_by(|a, b| a.info().element_type() == b.info().element_type()) {
@@ -105,6 +110,7 @@ impl Layer<ProductBuilder<'static>> {
             keys: gpu.create_zeroed_buffer(cache_bytes).await?,
             values: gpu.create_zeroed_buffer(cache_bytes).await?,
             matmuls,
+            is_gate_apart,
         })
     }
 }

@@ -49,11 +49,14 @@ pub struct Buffers {
     normed: Buffer,
     qkv: Buffer,
     attended: Buffer,
+    /// Empty, unless a layer has its gate apart.
+    gates: Buffer,
     gated: Buffer,
 }
 
 impl Buffers {
-    pub async fn new(gpu: &Context, config: &Config, options: Options) -> Result<Self> {
+    pub async fn new(gpu: &Context, config: &Config, model: &Model, options: Options) -> Result<Self> {
+        let has_gates = model.layers.iter().any(|layer| layer.is_gate_apart);
         let columns = |length: usize| gpu.create_zeroed_buffer(4 * options.batch as u64 * length as u64);
         let logits = if options.all_logits { options.batch } else { 1 } as u64 * config.vocabulary as u64;
         let angles = (0..options.context).flat_map(|at| config.frequencies.iter().map(move |step| at as f64 * step));
@@ -67,6 +70,7 @@ impl Buffers {
             normed: columns(config.width).await?,
             qkv: columns(config.qkv_sizes().iter().sum()).await?,
             attended: columns(config.qkv_sizes()[0]).await?,
+            gates: columns(if has_gates { config.feed_forward } else { 0 }).await?,
             gated: columns(config.feed_forward).await?,
         })
     }
@@ -86,7 +90,7 @@ impl Binder<'_> {
     /// token and makes it the next pass's input, so that the host need not wait for it.
     pub fn bind(mut self, model: &Model, count: usize, outputs: usize) -> Result<Vec<Stage>> {
         let Self { config, kernels, .. } = self;
-        let Buffers { batch, tokens, logits, rotations, residual, normed, qkv, attended, gated } = self.buffers;
+        let Buffers { batch, tokens, logits, rotations, residual, normed, qkv, attended, gates, gated } = self.buffers;
         let (first_token, first_output) = (uniform(self.gpu, [0; 4]), uniform(self.gpu, [(count - outputs) as u32; 4]));
         let norm = |binder: &mut Self, first, gains, columns| {
             binder.app("norm", &kernels.rms_norm, &[first, residual, gains, normed], [columns, 1]);
@@ -94,7 +98,8 @@ impl Binder<'_> {
 
         self.library("embedding", model.embedding.bind(tokens, residual, count)?);
         for (index, layer) in model.layers.iter().enumerate() {
-            let ([output, gate_and_up, down], qkv_ops) = layer.matmuls.split_first_chunk().expect("a whole layer");
+            let ([output, gate_and_up, down], rest) = layer.matmuls.split_first_chunk().expect("a whole layer");
+            let (gate, qkv_ops) = rest.split_at(layer.is_gate_apart.into());
             norm(&mut self, &first_token, &layer.attention_norm, count);
             self.library("qkv", self.bind_qkv(qkv_ops, count)?);
             let (keys, values) = (&layer.keys, &layer.values);
@@ -117,7 +122,14 @@ impl Binder<'_> {
                 output.bind(attended.slice(skipped(config.qkv_sizes()[0])..), sums, columns)?,
             );
             norm(&mut self, first, &layer.feed_forward_norm, columns);
-            self.library("gate_and_up", gate_and_up.bind(normed, gated, columns)?);
+            let call = match gate {
+                [gate] => {
+                    let outputs = [(gate, gates.into()), (&gate_and_up.with_gates(gates), gated.into())];
+                    Matmul::bind_shared(normed, &outputs, columns)
+                }
+                _ => gate_and_up.bind(normed, gated, columns),
+            };
+            self.library("gate_and_up", call?);
             self.library("down", down.bind(gated, sums, columns)?);
         }
         norm(&mut self, &first_output, &model.output_norm, outputs);

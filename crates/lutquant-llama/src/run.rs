@@ -42,7 +42,7 @@ impl Llama {
             (block_on(Model::load(gpu, file, &config, options)), kernels.join())
         });
         let (model, kernels) = (model?, kernels.map_err(|_| anyhow!("the shader compiler panicked"))??);
-        let buffers = block_on(Buffers::new(gpu, &config, options))?;
+        let buffers = block_on(Buffers::new(gpu, &config, &model, options))?;
         Ok(Self { gpu: gpu.clone(), config, options, model, kernels, buffers, passes: HashMap::new(), position: 0 })
     }
 

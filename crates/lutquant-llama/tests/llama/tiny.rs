@@ -41,12 +41,14 @@ impl Tiny {
         let scale = scale_for_rms(Format::Iq4Nl, 0.12);
         for (name, shape) in self.tensors().into_iter().chain(extra.map(|name| (name.into(), vec![WIDTH]))) {
             let count = shape.iter().product();
-            // The second layer cannot stack V with Q and K.
+            // The second layer cannot stack V with Q and K, nor join its gate and up.
             let (element, bytes) = match (shape.len(), name.as_str()) {
                 (1, _) => {
                     (ElementType::F32, (0..count).flat_map(|_| (1.0 + random.signed() / 2.0).to_le_bytes()).collect())
                 }
-                (_, "blk.1.attn_v.weight") => (ElementType::Q8_0, random.blocks(Format::Q8_0, count, scale)),
+                (_, "blk.1.attn_v.weight" | "blk.1.ffn_up.weight") => {
+                    (ElementType::Q8_0, random.blocks(Format::Q8_0, count, scale))
+                }
                 _ => (ElementType::IQ4_NL, random.blocks(Format::Iq4Nl, count, scale)),
             };
             writer.tensor(&name, element, &shape.iter().map(|&size| size as u64).collect::<Vec<_>>());
