@@ -5,6 +5,7 @@ mod adapters;
 mod agree;
 mod bench;
 mod ggml;
+mod layers;
 mod report;
 mod rerun;
 mod shader;

@@ -1,26 +1,26 @@
 //! Matmuls against ggml's `MUL_MAT` and `MUL_MAT_ID`, and fused ones against the chain of ops that they replace.
 
 use anyhow::Result;
-use lutquant::synthetic::{Random, scale_for_rms};
-use lutquant::{Call, Context, Format, Gate, Matrix, Precision, wgpu};
+use lutquant::synthetic::Random;
+use lutquant::{Call, Context, Format, Gate, Matmul, Matrix, Precision, wgpu};
 use pollster::block_on;
 
 use super::Comparison;
-use crate::ggml::{GraphBuilder, Tensor};
+use crate::layers::{Blocks, EPSILON, gains};
 
 /// ggml's own bound for matmuls. Its CPU back end rounds activations to 8 bits.
-const BOUND: f64 = 5e-4;
+pub const BOUND: f64 = 5e-4;
 const M: usize = 70;
 const K: usize = 768;
 /// One for each way in which a matmul is computed.
-const COLUMN_COUNTS: [usize; 3] = [1, 5, 100];
+pub const COLUMN_COUNTS: [usize; 3] = [1, 5, 100];
 const EXPERTS: usize = 8;
 const SLOTS: usize = 3;
 
 pub fn formats(comparison: &mut Comparison) -> Result<()> {
     let gpu = comparison.gpu.clone();
-    for &format in Format::ALL {
-        let blocks = Blocks::random(format, &[M, K], 1);
+    for format in comparison.formats() {
+        let blocks = random_blocks(format, &[M, K], 1);
         let weights = block_on(gpu.upload(&blocks.matrix()?))?;
         for (precision, counts) in [(Precision::Fast, &COLUMN_COUNTS[..]), (Precision::Exact, &COLUMN_COUNTS[..1])] {
             let op = block_on(gpu.matmul(&weights).precision(precision).tuned_for(counts).prepare())?;
@@ -38,7 +38,7 @@ pub fn formats(comparison: &mut Comparison) -> Result<()> {
 pub fn batches(comparison: &mut Comparison) -> Result<()> {
     let gpu = comparison.gpu.clone();
     for ([outer, inner], batches) in [([1, 1], [2, 3]), ([2, 3], [2, 3]), ([1, 2], [1, 6]), ([2, 3], [4, 6])] {
-        let blocks = Blocks::random(Format::Iq4Xs, &[outer, inner, M, K], 1);
+        let blocks = random_blocks(Format::Iq4Xs, &[outer, inner, M, K], 1);
         let weights = block_on(gpu.upload(&blocks.matrix()?))?;
         let op = block_on(gpu.matmul(&weights).tuned_for(&COLUMN_COUNTS).prepare())?;
         for n in COLUMN_COUNTS {
@@ -56,7 +56,7 @@ pub fn batches(comparison: &mut Comparison) -> Result<()> {
 pub fn experts(comparison: &mut Comparison) -> Result<()> {
     let gpu = comparison.gpu.clone();
     for (format, input_per_slot) in [(Format::Mxfp4, false), (Format::Iq2S, true)] {
-        let blocks = Blocks::random(format, &[EXPERTS, M, K], 1);
+        let blocks = random_blocks(format, &[EXPERTS, M, K], 1);
         let bias = Random(3).values(EXPERTS * M);
         let weights = block_on(gpu.upload(&blocks.matrix()?))?;
         let builder = gpu.experts(&weights, SLOTS).input_per_slot(input_per_slot).bias(&bias);
@@ -81,12 +81,61 @@ pub fn experts(comparison: &mut Comparison) -> Result<()> {
 
 pub fn fusion(comparison: &mut Comparison) -> Result<()> {
     scale_bias_and_residual(comparison)?;
-    [Gate::SwiGlu, Gate::SwiGluGptOss].into_iter().try_for_each(|gate| gated(comparison, gate))
+    [Gate::SwiGlu, Gate::SwiGluGptOss, Gate::GeGlu].into_iter().try_for_each(|gate| gated(comparison, gate))?;
+    mixed_gate_and_up(comparison)?;
+    shared_expert(comparison)
+}
+
+/// One norm, and a gate and an up that differ in format.
+fn mixed_gate_and_up(comparison: &mut Comparison) -> Result<()> {
+    let (gpu, gains) = (comparison.gpu.clone(), gains(K, 3));
+    let [gates, ups] = [Format::Iq3S, Format::Q4K].map(|format| random_blocks(format, &[M, K], 1));
+    let builder = |blocks: &Blocks| {
+        let weights = block_on(gpu.upload(&blocks.matrix()?))?;
+        anyhow::Ok(gpu.matmul(&weights).rms_norm(&gains, EPSILON).tuned_for(&COLUMN_COUNTS))
+    };
+    let gate = block_on(builder(&gates)?.prepare())?;
+    let up = block_on(builder(&ups)?.gate_against(Gate::SwiGlu, M).prepare())?;
+    for n in COLUMN_COUNTS {
+        let (x, between) = (Random(2).values(n * K), block_on(gpu.create_zeroed_buffer((4 * n * M) as u64))?);
+        let ours = run(&gpu, &x, &vec![f32::NAN; n * M], |x, y| {
+            Matmul::bind_shared(x, &[(&gate, (&between).into()), (&up.with_gates(&between), y.into())], n)
+        })?;
+        let theirs = comparison.ggml(|graph| {
+            let (x, gains) = (graph.input_f32(&[K, n], &x)?, graph.input_f32(&[K], &gains)?);
+            let (x, gates, ups) = (graph.rms_norm(x, gains, EPSILON)?, gates.input(graph)?, ups.input(graph)?);
+            let (gates, ups) = (graph.mul_mat(gates, x)?, graph.mul_mat(ups, x)?);
+            graph.swiglu_split(gates, ups)
+        })?;
+        comparison.report(format!("fusion norm, IQ3_S gate and Q4_K up n={n}"), &ours, &theirs, BOUND);
+    }
+    Ok(())
+}
+
+/// The down projection of a shared expert, with one gate for each token.
+fn shared_expert(comparison: &mut Comparison) -> Result<()> {
+    let (gpu, blocks, scale) = (comparison.gpu.clone(), random_blocks(Format::Iq2S, &[M, K], 1), 0.22);
+    let builder = gpu.matmul(&block_on(gpu.upload(&blocks.matrix()?))?).gate_against(Gate::Sigmoid, 1);
+    let op = block_on(builder.output_scale(scale).accumulate(true).tuned_for(&COLUMN_COUNTS).prepare())?;
+    for n in COLUMN_COUNTS {
+        let (x, gates, residual) = (Random(2).values(n * K), Random(3).values(n), Random(4).values(n * M));
+        let op = op.with_gates(&block_on(gpu.create_buffer(&gates))?);
+        let ours = run(&gpu, &x, &residual, |x, y| op.bind(x, y, n))?;
+        let theirs = comparison.ggml(|graph| {
+            let (gates, residual) = (graph.input_f32(&[1, n], &gates)?, graph.input_f32(&[M, n], &residual)?);
+            let (sums, factors) = (blocks.times(graph, &[K, n], &x)?, graph.sigmoid(gates)?);
+            let gated = graph.mul(sums, factors)?;
+            let scaled = graph.scale(gated, scale)?;
+            graph.add(scaled, residual)
+        })?;
+        comparison.report(format!("fusion IQ2_S sigmoid gate, output scale and residual n={n}"), &ours, &theirs, BOUND);
+    }
+    Ok(())
 }
 
 fn scale_bias_and_residual(comparison: &mut Comparison) -> Result<()> {
     let gpu = comparison.gpu.clone();
-    let (blocks, bias, scale) = (Blocks::random(Format::Nvfp4, &[M, K], 1), Random(3).values(M), [0.25]);
+    let (blocks, bias, scale) = (random_blocks(Format::Nvfp4, &[M, K], 1), Random(3).values(M), [0.25]);
     let weights = block_on(gpu.upload(&blocks.matrix()?.with_scales(&scale)?))?;
     let op = block_on(gpu.matmul(&weights).bias(&bias).accumulate(true).tuned_for(&COLUMN_COUNTS).prepare())?;
     for n in COLUMN_COUNTS {
@@ -106,7 +155,7 @@ fn scale_bias_and_residual(comparison: &mut Comparison) -> Result<()> {
 
 fn gated(comparison: &mut Comparison, gate: Gate) -> Result<()> {
     let gpu = comparison.gpu.clone();
-    let [gates, ups] = [1, 5].map(|seed| Blocks::random(Format::Iq3S, &[M, K], seed));
+    let [gates, ups] = [1, 5].map(|seed| random_blocks(Format::Iq3S, &[M, K], seed));
     let weights = block_on(gpu.upload(&Matrix::gate_and_up(&gates.matrix()?, &ups.matrix()?)?))?;
     let op = block_on(gpu.matmul(&weights).gate(gate).tuned_for(&COLUMN_COUNTS).prepare())?;
     for n in COLUMN_COUNTS {
@@ -114,40 +163,20 @@ fn gated(comparison: &mut Comparison, gate: Gate) -> Result<()> {
         let ours = run(&gpu, &x, &vec![f32::NAN; n * M], |x, y| op.bind(x, y, n))?;
         let theirs = comparison.ggml(|graph| {
             let (gates, ups) = (gates.times(graph, &[K, n], &x)?, ups.times(graph, &[K, n], &x)?);
-            if gate == Gate::SwiGlu { graph.swiglu_split(gates, ups) } else { graph.swiglu_oai(gates, ups, 1.702, 7.0) }
+            match gate {
+                Gate::SwiGlu => graph.swiglu_split(gates, ups),
+                Gate::GeGlu => graph.geglu_split(gates, ups),
+                _ => graph.swiglu_oai(gates, ups, 1.702, 7.0),
+            }
         })?;
         comparison.report(format!("fusion IQ3_S gate and up, {gate:?} n={n}"), &ours, &theirs, BOUND);
     }
     Ok(())
 }
 
-/// Random weights, as both sides take them.
-pub struct Blocks {
-    format: Format,
-    shape: Vec<usize>,
-    bytes: Vec<u8>,
-}
-
-impl Blocks {
-    /// Sums over these come to about ±5, so that some reach the limit of gpt-oss's gate.
-    pub fn random(format: Format, shape: &[usize], seed: u64) -> Self {
-        let bytes = Random(seed).blocks(format, shape.iter().product(), scale_for_rms(format, 0.3));
-        Self { format, shape: shape.to_vec(), bytes }
-    }
-
-    pub fn matrix(&self) -> Result<Matrix<'_>> {
-        Ok(Matrix::new(self.format, &self.shape, &self.bytes)?)
-    }
-
-    pub fn input<'data>(&'data self, graph: &mut GraphBuilder<'_, 'data>) -> Result<Tensor> {
-        let fastest_first: Vec<usize> = self.shape.iter().rev().copied().collect();
-        graph.input(self.format.ggml_id(), &fastest_first, &self.bytes)
-    }
-
-    fn times<'data>(&'data self, graph: &mut GraphBuilder<'_, 'data>, dims: &[usize], x: &[f32]) -> Result<Tensor> {
-        let (weights, x) = (self.input(graph)?, graph.input_f32(dims, x)?);
-        graph.mul_mat(weights, x)
-    }
+/// Sums over these come to about ±5, so that some reach the limit of gpt-oss's gate.
+pub fn random_blocks(format: Format, shape: &[usize], seed: u64) -> Blocks {
+    Blocks::random(format, shape, 0.3, seed)
 }
 
 /// ggml expects a token's experts to differ.
@@ -161,7 +190,7 @@ fn distinct_ids(tokens: usize) -> Vec<u32> {
 }
 
 /// The output of a call that starts from `y`.
-fn run(
+pub fn run(
     gpu: &Context,
     x: &[f32],
     y: &[f32],

@@ -1,5 +1,6 @@
 //! `cargo xtask agree`: runs each op here and on ggml's CPU back end, on the same inputs.
 
+mod layers;
 mod matmul;
 mod rows;
 mod ssm;
@@ -8,7 +9,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use lutquant::Context;
+use lutquant::{Context, Format};
 
 use crate::bench::open_device;
 use crate::bench::results::Limits;
@@ -34,7 +35,12 @@ const OPS: &[(&str, Cases)] = &[
     ("experts", matmul::experts),
     ("fusion", matmul::fusion),
     ("ssm_scan", ssm::scans),
+    ("mamba2", ssm::fused_scans),
     ("ssm_conv", ssm::convolutions),
+    ("delta_net", layers::delta_nets),
+    ("rms_norm", layers::norms),
+    ("router", layers::routers),
+    ("expert_layer", layers::expert_layers),
     ("dequantize", rows::dequantize),
     ("get_rows", rows::get_rows),
     ("e2m1", rows::e2m1),
@@ -62,6 +68,14 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// The formats that this ggml has. It says which it lacks.
+    pub fn formats(&self) -> Vec<Format> {
+        let (known, unknown): (Vec<Format>, _) =
+            Format::ALL.iter().partition(|format| self.cpu.graph().has_type(format.ggml_id()));
+        unknown.iter().for_each(|format| println!("{format} is left out: this ggml does not have it"));
+        known
+    }
+
     /// What ggml computes for the tensor that `build` returns.
     pub fn ggml<'data>(&self, build: impl FnOnce(&mut GraphBuilder<'_, 'data>) -> Result<Tensor>) -> Result<Vec<f32>> {
         let mut builder = self.cpu.graph();

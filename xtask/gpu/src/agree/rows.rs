@@ -6,16 +6,17 @@ use lutquant::{Call, Context, FloatType, Format, reference, wgpu};
 use pollster::block_on;
 
 use super::Comparison;
-use super::matmul::Blocks;
+use super::matmul::random_blocks;
 use crate::bench::rows::OUTPUTS;
+use crate::layers::Blocks;
 
 const M: usize = 70;
 const K: usize = 768;
 
 pub fn dequantize(comparison: &mut Comparison) -> Result<()> {
     let (gpu, all_rows) = (comparison.gpu.clone(), Vec::from_iter(0..M as u32));
-    for &format in Format::ALL {
-        let blocks = Blocks::random(format, &[M, K], 1);
+    for format in comparison.formats() {
+        let blocks = random_blocks(format, &[M, K], 1);
         let weights = block_on(gpu.upload(&blocks.matrix()?))?;
         let theirs = looked_up(comparison, &blocks, &[M], &all_rows)?;
         for output in OUTPUTS {
@@ -33,8 +34,8 @@ pub fn get_rows(comparison: &mut Comparison) -> Result<()> {
     let mut random = Random(2);
     let ids: Vec<u32> = (0..outer * inner * count).map(|_| random.below(M) as u32).collect();
     let ids_buffer = block_on(gpu.create_buffer(&ids))?;
-    for &format in Format::ALL {
-        let blocks = Blocks::random(format, &[outer, inner, M, K], 1);
+    for format in comparison.formats() {
+        let blocks = random_blocks(format, &[outer, inner, M, K], 1);
         let op = block_on(gpu.get_rows(&block_on(gpu.upload(&blocks.matrix()?))?).prepare())?;
         let ours = run(&gpu, ids.len() * K, FloatType::F32, |y| op.bind(&ids_buffer, y, count))?;
         let theirs = looked_up(comparison, &blocks, &[count, inner, outer], &ids)?;

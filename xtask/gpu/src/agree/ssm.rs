@@ -55,6 +55,44 @@ pub fn scans(comparison: &mut Comparison) -> Result<()> {
     Ok(())
 }
 
+/// Mamba-2 from dt's bias to the gate, on one sequence.
+pub fn fused_scans(comparison: &mut Comparison) -> Result<()> {
+    let (gpu, [heads, size, state_size]) = (comparison.gpu.clone(), [4, 64, 128]);
+    for tokens in [1, 200] {
+        let mut random = Random(1);
+        let [x, gates, dt, b, c] =
+            [heads * size, heads * size, heads, state_size, state_size].map(|length| random.values(tokens * length));
+        let [dt_bias, skip, state] = [heads, heads, heads * size * state_size].map(|length| random.values(length));
+        let a = [-0.01, -0.1, -1.0, -3.0];
+        let theirs = comparison.ggml(|graph| {
+            let (dt, dt_bias) = (graph.input_f32(&[heads, tokens], &dt)?, graph.input_f32(&[heads], &dt_bias)?);
+            let inputs = ggml::ScanInputs {
+                states: graph.input_f32(&[state_size, size, heads], &state)?,
+                x: graph.input_f32(&[size, heads, tokens], &x)?,
+                dt: graph.add(dt, dt_bias)?,
+                a: graph.input_f32(&[1, heads], &a)?,
+                b: graph.input_f32(&[state_size, 1, tokens], &b)?,
+                c: graph.input_f32(&[state_size, 1, tokens], &c)?,
+                ids: graph.input_ids(&[1], &[0])?,
+            };
+            let (flat, skip) = (graph.ssm_scan(inputs)?, graph.input_f32(&[1, heads], &skip)?);
+            let (y, skipped) = (graph.front(flat, &[size, heads, tokens])?, graph.mul(inputs.x, skip)?);
+            let (sums, gates) = (graph.add(y, skipped)?, graph.input_f32(&[size, heads, tokens], &gates)?);
+            graph.swiglu_split(gates, sums)
+        })?;
+
+        let builder = gpu.ssm_scan(ScanShape::mamba2(heads, size, state_size)).precision(Precision::Exact);
+        let op = block_on(builder.dt_bias(&dt_bias).skip(&skip).gate(true).prepare())?;
+        let [y, x, dt, a, b, c, gates, state] =
+            [&x[..], &x, &dt, &a, &b, &c, &gates, &state].map(|values| block_on(gpu.create_buffer(values)));
+        let (inputs, y) = (ScanInputs { x: &x?, dt: &dt?, a: &a?, b: &b?, c: &c? }, y?);
+        block_on(gpu.submit(&op.with_gates(&gates?).bind(inputs, Sequences::new(1, &state?), &y, tokens)?))?;
+        let case = format!("mamba2 scan with a bias, a skip term and a gate n={tokens}");
+        comparison.report(case, &block_on(gpu.read(&y))?, &theirs, 1e-7);
+    }
+    Ok(())
+}
+
 pub fn convolutions(comparison: &mut Comparison) -> Result<()> {
     let gpu = comparison.gpu.clone();
     for (channels, width, is_fused) in [(200, 4, false), (200, 4, true), (33, 9, true)] {

@@ -2,14 +2,15 @@
 
 use anyhow::{Result, ensure};
 use lutquant::synthetic::{Random, scale_for_rms};
-use lutquant::{Call, Context, Format, Matrix, Weights, prepare_all, reference, wgpu};
+use lutquant::{Call, Context, Format, Matrix, NormShape, Weights, prepare_all, reference, wgpu};
 use pollster::block_on;
 use rayon::prelude::*;
 
 use super::check;
 use super::results::Precision;
 use super::timing::{self, Time};
-use crate::ggml::{Backend, Graph};
+use crate::ggml::{Backend, Graph, Tensor};
+use crate::layers::{EPSILON, gains};
 
 pub const USUAL_SHAPE: [usize; 2] = [14336, 4096];
 /// The format of the transposes, where the chain's own blocks do not divide their rows.
@@ -27,6 +28,14 @@ pub struct Setting {
     pub n: usize,
     pub precision: Precision,
     pub const_table: bool,
+    /// Before the first matmul of each pair.
+    pub has_norm: bool,
+}
+
+impl Setting {
+    pub fn new(n: usize, precision: Precision) -> Self {
+        Self { n, precision, const_table: false, has_norm: false }
+    }
 }
 
 /// A chain on our device, whose first two matmuls have been checked.
@@ -82,6 +91,22 @@ impl Chain {
         Ok(Matrix::new(self.format_at(index), &self.shape_at(index), &self.matrices[index])?)
     }
 
+    fn gains(&self) -> Vec<f32> {
+        gains(self.shape[1], 999)
+    }
+
+    /// Whether the peer has the chain's format, and can multiply by it.
+    pub fn suits(&self, peer: &Backend) -> bool {
+        let mut builder = peer.graph();
+        let [m, k] = self.shape;
+        let weights = builder.input(self.format.ggml_id(), &[k, m], &self.matrices[0][..]);
+        let product = weights.and_then(|weights| {
+            let x = builder.input_f32(&[k], &self.input(1))?;
+            builder.mul_mat(weights, x)
+        });
+        product.is_ok() && builder.check_support().is_ok()
+    }
+
     fn input(&self, n: usize) -> Vec<f32> {
         Random(n as u64 + 1000).values(n * self.shape[1])
     }
@@ -91,12 +116,15 @@ impl Chain {
     }
 
     pub fn bind_checked(&self, gpu: &Context, weights: &[Weights], setting: Setting) -> Result<Bound> {
-        let Setting { n, precision, const_table } = setting;
-        let builder = |weights| gpu.matmul(weights).tuned_for(&[n]).precision(precision.of_library());
-        let mut ops = block_on(prepare_all(weights.iter().map(|weights| builder(weights).prepare())))?;
+        let Setting { n, precision, const_table, has_norm } = setting;
+        let builder = |index: usize| {
+            let plain = gpu.matmul(&weights[index]).tuned_for(&[n]).precision(precision.of_library());
+            if has_norm && index.is_multiple_of(2) { plain.rms_norm(self.gains(), EPSILON) } else { plain }
+        };
+        let mut ops = block_on(prepare_all((0..weights.len()).map(|index| builder(index).prepare())))?;
         if const_table {
             let builders =
-                weights.iter().zip(&ops).map(|(weights, op)| builder(weights).kernel(op.kernel(n).with_const_table()));
+                ops.iter().enumerate().map(|(index, op)| builder(index).kernel(op.kernel(n).with_const_table()));
             ops = block_on(prepare_all(builders.map(|builder| builder.prepare())))?;
         }
         let x = self.input(n);
@@ -110,6 +138,8 @@ impl Chain {
         block_on(gpu.submit(&opening))?;
         block_on(gpu.submit(&calls[1]))?;
         let [first, second] = [block_on(gpu.read::<f32>(&results[0]))?, block_on(gpu.read(&results[1]))?];
+        let norm = NormShape::new(self.shape[1], EPSILON);
+        let x = if has_norm { reference::rms_norm(norm, &self.gains(), &x, None)? } else { x };
         check_columns(&self.matrix(0)?, &x, &first, precision)?;
         check_columns(&self.matrix(1)?, &first, &second, precision)?;
         let kernels = format!("{} {}", ops[0].kernel(n), ops[1].kernel(n));
@@ -117,16 +147,21 @@ impl Chain {
     }
 
     /// A graph of `steps` matmuls that has run once, and its first matmul's result.
-    pub fn on_peer<'a>(&self, peer: &'a Backend, n: usize, steps: usize) -> Result<(Graph<'a>, Vec<f32>)> {
-        let mut builder = peer.graph();
+    pub fn on_peer<'a>(&self, peer: &'a Backend, setting: Setting, steps: usize) -> Result<(Graph<'a>, Vec<f32>)> {
+        let (mut builder, n) = (peer.graph(), setting.n);
         let mut matrices = Vec::new();
         for (index, bytes) in self.matrices.iter().enumerate() {
             let [m, k] = self.shape_at(index);
             matrices.push(builder.input(self.format_at(index).ggml_id(), &[k, m], &bytes[..])?);
         }
         let x = builder.input_f32(&[self.shape[1], n], &self.input(n))?;
-        let first = builder.mul_mat(matrices[0], x)?;
-        let last = (1..steps).try_fold(first, |x, step| builder.mul_mat(matrices[step % matrices.len()], x))?;
+        let gains = builder.input_f32(&[self.shape[1]], &self.gains())?;
+        let mut multiply = |x: Tensor, step: usize| {
+            let x = if setting.has_norm && step.is_multiple_of(2) { builder.rms_norm(x, gains, EPSILON)? } else { x };
+            builder.mul_mat(matrices[step % matrices.len()], x)
+        };
+        let first = multiply(x, 0)?;
+        let last = (1..steps).try_fold(first, multiply)?;
         let mut graph = builder.build(&[first, last])?;
         graph.run()?;
         let first = graph.read_f32(first)?;
@@ -141,7 +176,7 @@ pub fn check_columns(matrix: &Matrix<'_>, x: &[f32], y: &[f32], precision: Preci
     check("our matmul", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
 }
 
-pub fn sampled_columns(values: &[f32], length: usize) -> Vec<f32> {
+pub fn sampled_columns<T: Copy>(values: &[T], length: usize) -> Vec<T> {
     let last = values.len() / length - 1;
     let mut columns: Vec<usize> = (0..5).map(|place| place * last / 4).collect();
     columns.dedup();

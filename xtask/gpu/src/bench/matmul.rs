@@ -13,9 +13,11 @@ use super::{Bench, PEER_BOUND, check, floor, timing};
 const OTHER_SHAPES: [[usize; 2]; 7] =
     [[576, 1536], [1024, 4096], [2048, 2048], [2880, 2880], [11008, 4096], [8192, 28672], [128256, 4096]];
 
+const OTHER_FORMATS: [Format; 7] =
+    [Format::Q4K, Format::Q6K, Format::Q8_0, Format::Q1_0, Format::Q2_0, Format::Tq1_0, Format::Tq2_0];
+
 pub fn run(bench: &mut Bench<'_>) -> Result<()> {
-    let formats =
-        bench.formats(|format| format.has_table() || [Format::Q4K, Format::Q6K, Format::Q8_0].contains(&format));
+    let formats = bench.formats(|format| format.has_table() || OTHER_FORMATS.contains(&format));
     for shape in shapes(bench)? {
         for &format in &formats {
             if Chain::is_possible(format, shape) {
@@ -60,11 +62,11 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
             let (ours, steps) = (chain.bind_checked(&gpu, &weights, setting)?, steps(bench, chain, n));
             let time = ours.time(&gpu, steps)?;
             let mut row = Row::new(Op::Matmul, chain.format, n, time.wall_us);
-            if let Some(peer) = &bench.peer {
+            if let Some(peer) = bench.peer.as_ref().filter(|peer| chain.suits(peer)) {
                 let (peer_us, first) = match peers.entry(n) {
                     Entry::Occupied(entry) => entry.into_mut(),
                     Entry::Vacant(entry) => {
-                        let (mut graph, first) = chain.on_peer(peer, n, steps)?;
+                        let (mut graph, first) = chain.on_peer(peer, setting, steps)?;
                         entry.insert((timing::median_us(steps, || graph.run())?, first))
                     }
                 };
@@ -97,13 +99,8 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
         let weights = if settings.is_empty() { continue } else { chain.upload(gpu)? };
         for setting in settings {
             let ours = chain.bind_checked(gpu, &weights, setting)?;
-            if let Some(peer) = &bench.peer {
-                check(
-                    "our matmul, against the peer's,",
-                    &ours.first,
-                    &chain.on_peer(peer, setting.n, 2)?.1,
-                    PEER_BOUND,
-                )?;
+            if let Some(peer) = bench.peer.as_ref().filter(|peer| chain.suits(peer)) {
+                check("our matmul, against the peer's,", &ours.first, &chain.on_peer(peer, setting, 2)?.1, PEER_BOUND)?;
             }
             if bench.arguments.const_tables && has_const_table(chain, *limits, setting) {
                 chain.bind_checked(gpu, &weights, Setting { const_table: true, ..setting })?;
@@ -138,7 +135,7 @@ fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits) -> Vec<Setting> {
             (Limits::Adapter, _) | (_, Precision::Fast) if is_usual => vec![1, 8, prefill],
             _ => continue,
         };
-        settings.extend(bench.counts(&usual).into_iter().map(|n| Setting { n, precision, const_table: false }));
+        settings.extend(bench.counts(&usual).into_iter().map(|n| Setting::new(n, precision)));
     }
     settings
 }

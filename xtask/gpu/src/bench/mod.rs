@@ -2,10 +2,13 @@
 
 pub mod chain;
 pub mod clocks;
+mod delta_net;
 mod e2m1;
+mod expert_layer;
 mod experts;
 mod floor;
 mod frame_loop;
+mod fused_norm;
 pub mod matmul;
 pub mod model;
 mod model_file;
@@ -32,7 +35,7 @@ pub struct Arguments {
     /// Only these ops
     #[arg(long, value_delimiter = ',')]
     op: Vec<Op>,
-    /// Only these formats [default: the lookup-table formats, Q4_K, Q6_K and Q8_0]
+    /// Only these formats [default: the lookup-table formats, Q4_K, Q6_K, Q8_0 and those below 3 bits without a table]
     #[arg(long, value_delimiter = ',')]
     format: Vec<Format>,
     /// Only these numbers of columns or tokens
@@ -103,6 +106,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::Matmul => matmul::run(&mut bench)?,
             _ if arguments.check_only => {}
             Op::Moe => experts::run(&mut bench)?,
+            Op::FusedNorm => fused_norm::run(&mut bench)?,
+            Op::ExpertLayer => expert_layer::run(&mut bench)?,
+            Op::DeltaNet => delta_net::run(&mut bench)?,
             Op::SsmScan => scan::run(&mut bench)?,
             Op::Dequantize => rows::dequantize(&mut bench)?,
             Op::GetRows => rows::get_rows(&mut bench)?,

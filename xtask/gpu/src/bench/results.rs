@@ -26,6 +26,9 @@ pub struct Row {
     pub n: usize,
     pub precision: Precision,
     pub limits: Limits,
+    /// The model whose sizes a layer has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// `m` and `k`, where they are not the op's usual ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<[usize; 2]>,
@@ -63,6 +66,9 @@ pub enum Op {
     Upload,
     Read,
     FrameLoop,
+    FusedNorm,
+    ExpertLayer,
+    DeltaNet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -104,6 +110,7 @@ impl Row {
             n,
             precision: Precision::Fast,
             limits: Limits::Adapter,
+            model: None,
             shape: None,
             output: None,
             us,
@@ -124,13 +131,13 @@ impl Row {
         self.format.parse().is_ok_and(Format::has_table)
     }
 
-    /// All that tells rows apart, but for the format and the output type.
+    /// All that tells rows apart, but for the format, the output type and the model.
     fn setting(&self) -> Setting {
         (self.op, self.shape, self.limits, self.precision, self.n)
     }
 
-    fn identity(&self) -> (Setting, &str, Option<&str>) {
-        (self.setting(), &self.format, self.output.as_deref())
+    fn identity(&self) -> (Setting, &str, Option<&str>, Option<&str>) {
+        (self.setting(), &self.format, self.output.as_deref(), self.model.as_deref())
     }
 }
 
@@ -144,7 +151,7 @@ impl fmt::Display for Row {
         }
         write!(formatter, " {:>6}", self.ratio().map_or(String::new(), |ratio| format!("{ratio:.2}")))?;
         self.output.iter().try_for_each(|output| write!(formatter, "  to {output}"))?;
-        self.kernel.iter().try_for_each(|kernel| write!(formatter, "  {kernel}"))?;
+        self.model.iter().chain(&self.kernel).try_for_each(|text| write!(formatter, "  {text}"))?;
         self.details.iter().try_for_each(|(name, value)| write!(formatter, "  {name}={value}"))
     }
 }
@@ -196,7 +203,7 @@ impl Results {
 
     pub fn print_means(&self) {
         let mut ratios = BTreeMap::<_, Vec<f64>>::new();
-        for row in self.rows.iter().filter(|row| row.has_table()) {
+        for row in self.rows.iter().filter(|row| row.has_table() && row.model.is_none()) {
             ratios.entry(row.setting()).or_default().extend(row.ratio());
         }
         for ((op, shape, limits, precision, n), ratios) in ratios.into_iter().filter(|(_, ratios)| ratios.len() > 1) {

@@ -9,7 +9,7 @@ use super::shape::{self, Dims};
 use super::{Backend, F32, I32, ffi};
 
 /// Inputs and results together. Repeats do not count.
-const MAX_TENSORS: usize = 16384;
+const MAX_TENSORS: usize = 32768;
 
 /// Collects inputs and ops. Dimensions are given fastest first, and ops run in the order that they were added.
 pub struct GraphBuilder<'backend, 'data> {
@@ -17,6 +17,8 @@ pub struct GraphBuilder<'backend, 'data> {
     pub(super) arena: ffi::Arena,
     pub(super) inputs: Vec<(Tensor, Cow<'data, [u8]>)>,
     pub(super) results: Vec<Tensor>,
+    /// Results that are ids, each with the count that they lie below.
+    pub(super) picked: Vec<(Tensor, usize)>,
     id: u64,
 }
 
@@ -39,6 +41,7 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
             arena: ffi::Arena::new(backend.api, MAX_TENSORS * bytes_per_tensor),
             inputs: Vec::new(),
             results: Vec::new(),
+            picked: Vec::new(),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         }
     }
@@ -80,14 +83,22 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
         Ok(tensor)
     }
 
-    fn push(
+    pub(super) fn push(
         &self,
         type_id: u32,
         dims: Dims,
         create: impl FnOnce(&ffi::Base, *mut ffi::Context) -> ffi::Tensor,
     ) -> Result<Tensor> {
-        ensure!(self.inputs.len() + self.results.len() < MAX_TENSORS, "a graph holds at most {MAX_TENSORS} tensors");
+        ensure!(
+            self.inputs.len() + self.results.len() + self.picked.len() + 1 < MAX_TENSORS,
+            "a graph holds at most {MAX_TENSORS} tensors"
+        );
         Ok(Tensor { raw: create(self.backend.api, self.arena.raw), type_id, dims, builder_id: self.id })
+    }
+
+    /// Whether this version of ggml has the type.
+    pub fn has_type(&self, type_id: u32) -> bool {
+        self.block_layout(type_id).is_some()
     }
 
     /// Elements and bytes per block.
@@ -124,8 +135,11 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
 
     /// ggml aborts, or reads out of bounds, on an id that is not below `count`.
     pub(super) fn check_ids(&self, ids: Tensor, count: usize) -> Result<()> {
+        if self.picked.iter().any(|&(picked, below)| picked == ids && below <= count) {
+            return Ok(());
+        }
         let input = self.inputs.iter().find(|(input, _)| *input == ids && ids.type_id == I32);
-        let (_, bytes) = input.context("ids must be an i32 input of this graph")?;
+        let (_, bytes) = input.context("ids must be an i32 input of this graph, or picked by it")?;
         for id in bytes.chunks_exact(size_of::<i32>()).map(bytemuck::pod_read_unaligned::<i32>) {
             ensure!(usize::try_from(id).is_ok_and(|id| id < count), "id {id} is outside 0..{count}");
         }

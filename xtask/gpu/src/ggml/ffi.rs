@@ -69,6 +69,21 @@ functions!(Base {
     fn ggml_swiglu_split(*mut Context, Tensor, Tensor) -> Tensor;
     fn ggml_swiglu_oai(*mut Context, Tensor, Tensor, f32, f32) -> Tensor;
     fn ggml_silu(*mut Context, Tensor) -> Tensor;
+    fn ggml_sigmoid(*mut Context, Tensor) -> Tensor;
+    fn ggml_softplus(*mut Context, Tensor) -> Tensor;
+    fn ggml_soft_max(*mut Context, Tensor) -> Tensor;
+    fn ggml_geglu_split(*mut Context, Tensor, Tensor) -> Tensor;
+    fn ggml_scale(*mut Context, Tensor, f32) -> Tensor;
+    fn ggml_clamp(*mut Context, Tensor, f32, f32) -> Tensor;
+    fn ggml_div(*mut Context, Tensor, Tensor) -> Tensor;
+    fn ggml_sum_rows(*mut Context, Tensor) -> Tensor;
+    fn ggml_rms_norm(*mut Context, Tensor, f32) -> Tensor;
+    fn ggml_l2_norm(*mut Context, Tensor, f32) -> Tensor;
+    fn ggml_argsort_top_k(*mut Context, Tensor, c_int) -> Tensor;
+    fn ggml_reshape_4d(*mut Context, Tensor, i64, i64, i64, i64) -> Tensor;
+    fn ggml_view_2d(*mut Context, Tensor, i64, i64, usize, usize) -> Tensor;
+    fn ggml_is_contiguous(Tensor) -> bool;
+    fn ggml_gated_delta_net(*mut Context, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor) -> Tensor;
     fn ggml_ssm_conv(*mut Context, Tensor, Tensor) -> Tensor;
     fn ggml_ssm_scan(*mut Context, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor) -> Tensor;
 

@@ -57,7 +57,8 @@ impl<'backend> GraphBuilder<'backend, '_> {
     /// Every repeat of an op writes the same tensor, so a back end must finish one before it starts the next.
     pub fn build_repeated(self, outputs: &[Tensor], repeats: usize) -> Result<Graph<'backend>> {
         let ops = self.results.len().saturating_mul(repeats);
-        let nodes = ops.saturating_add(self.inputs.len());
+        let nodes = ops.saturating_add(self.inputs.len() + self.picked.len());
+        ensure!(repeats == 1 || self.picked.is_empty(), "a graph that picks ids cannot be repeated");
         ensure!(ops > 0 && nodes <= MAX_NODES, "a graph runs from 1 to about {MAX_NODES} ops, not {ops}");
         self.check_f32(outputs)?;
         self.check_support()?;
@@ -97,7 +98,8 @@ impl<'backend> GraphBuilder<'backend, '_> {
         })
     }
 
-    fn check_support(&self) -> Result<()> {
+    /// Fails unless the back end has every op so far, for its types and sizes.
+    pub fn check_support(&self) -> Result<()> {
         let api = self.backend.api;
         for result in &self.results {
             // SAFETY: the back end and the tensor are alive.

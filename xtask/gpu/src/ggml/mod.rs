@@ -14,6 +14,7 @@
 mod builder;
 mod ffi;
 mod graph;
+mod layer_ops;
 mod ops;
 mod shape;
 

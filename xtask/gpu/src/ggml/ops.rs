@@ -93,13 +93,6 @@ impl GraphBuilder<'_, '_> {
         self.push_result(dims, |api, arena| unsafe { (api.ggml_swiglu_oai)(arena, gate.raw, up.raw, alpha, limit) })
     }
 
-    /// `x / (1 + exp(-x))`.
-    pub fn silu(&mut self, x: Tensor) -> Result<Tensor> {
-        self.check_f32(&[x])?;
-        // SAFETY: the operand was checked above.
-        self.push_result(x.dims, |api, arena| unsafe { (api.ggml_silu)(arena, x.raw) })
-    }
-
     /// Convolves each channel of `x [L - 1 + T, D, Q]` with its row of `kernel [L, D]`, giving `[D, T, Q]`.
     pub fn ssm_conv(&mut self, x: Tensor, kernel: Tensor) -> Result<Tensor> {
         self.check_f32(&[x, kernel])?;

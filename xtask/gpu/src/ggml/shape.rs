@@ -84,6 +84,16 @@ pub fn ssm_scan(inputs: ScanInputs<Dims>) -> Result<Dims> {
     Ok([head_size * heads * sequences * (tokens + state_size), 1, 1, 1])
 }
 
+pub fn gated_delta_net(inputs: [Dims; 6]) -> Result<Dims> {
+    let [q, k, v, g, beta, state] = inputs;
+    let [size, heads, tokens, sequences] = v;
+    let fits = q == [size, q[1], tokens, sequences]
+        && heads.is_multiple_of(q[1])
+        && [k, g, beta, state] == [q, [1, heads, tokens, sequences], g, [size * size * heads, 1, sequences, 1]];
+    ensure!(fits, "gated_delta_net: q, k, v, g, beta and the state do not fit each other: {inputs:?}");
+    Ok([size * heads * sequences * (tokens + size), 1, 1, 1])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

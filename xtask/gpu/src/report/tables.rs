@@ -26,6 +26,17 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
             "Tokens | Precision | Limits | Ours, µs | Peer, µs | Ratio | µs a token | To a separate state",
             of(Op::SsmScan).map(scan).collect(),
         ),
+        "norm" => {
+            ("Format | A pair, µs | Peer, µs | Ratio | The norm adds, µs", of(Op::FusedNorm).map(fused_norm).collect())
+        }
+        "layers" => (
+            "Sizes, format and tokens | Ours, µs | Peer, µs | Ratio | Dispatches | Logits | Router | Gate and up | Down",
+            of(Op::ExpertLayer).map(expert_layer).collect(),
+        ),
+        "delta_net" => (
+            "Tokens and limits | Ours, µs | Peer, µs | Ratio",
+            of(Op::DeltaNet).map(|row| against_peer(format!("{}, {}", row.n, name(&row.limits)), row)).collect(),
+        ),
         "decoding" => ("Op | Output | Ours, µs | Floor, µs | Of the floor's speed | Worst format", decoding(results)),
         "e2m1" => {
             ("Output | Default | Each kernel, µs | Floor, µs | Of the floor's speed", of(Op::E2m1).map(e2m1).collect())
@@ -76,7 +87,8 @@ fn formats(results: &Results) -> Vec<Line> {
         let cell = |n: usize| {
             let row = Chain::of(n).rows(results).find(|row| row.format == first.format);
             row.map_or(String::new(), |row| {
-                format!("{} / {} = {}", time(row.us), time(row.peer_us), ratio(row.ratio()))
+                let against = |peer_us: f64| format!(" / {} = {}", time(peer_us), ratio(row.ratio()));
+                time(row.us) + &row.peer_us.map(against).unwrap_or_default()
             })
         };
         [first.format.to_uppercase(), time(first.floor_us)].into_iter().chain([1, 8, 32, 512].map(cell)).collect()
@@ -122,6 +134,17 @@ fn scan(row: &Row) -> Line {
         .map_or(String::new(), |&us| format!("{} = {}", time(us), ratio(row.peer_us.map(|peer_us| peer_us / us))));
     let rest = vec![format!("{:.3}", row.us / row.n as f64), separate];
     [vec![row.n.to_string(), name(&row.precision)], times, rest].concat()
+}
+
+fn fused_norm(row: &Row) -> Line {
+    [against_peer(row.format.to_uppercase(), row), vec![detail(row, "added_us", 2)]].concat()
+}
+
+fn expert_layer(row: &Row) -> Line {
+    let label = format!("{}, {}, {}", row.model.as_deref().unwrap_or_default(), row.format.to_uppercase(), row.n);
+    let stages =
+        ["logits_us", "router_us", "gate_and_up_us", "down_us"].map(|name| time(row.details.get(name).copied()));
+    [against_peer(label, row), vec![detail(row, "dispatches", 0)], stages.into()].concat()
 }
 
 fn decoding(results: &Results) -> Vec<Line> {
