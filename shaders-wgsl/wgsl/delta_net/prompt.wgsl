@@ -1,7 +1,7 @@
 // Gated DeltaNet for many tokens, with the state in registers. delta_net/rule has the formulas.
 //
-// A step stages STEP_TOKENS tokens in workgroup memory, where each token's factors are worked out once, by one team. Then
-// every team runs its row through them, while the next step's loads wait in registers.
+// A step stages STEP_TOKENS tokens in workgroup memory, where each token's factors are worked out once, by one team.
+// Then every team runs its row through them, while the next step's loads wait in registers.
 
 // import common/row_blocks: Block, HEAD_PAIRS, block_at
 // import common/sequences: Sequence, sequence_at, store_output, token_start

@@ -5,9 +5,9 @@
 //     state = state + k * sigmoid(beta) * (v - state · k)
 //     y     = state · q / sqrt(HEAD_SIZE)
 //
-// A *team* of TEAM_THREADS threads shares a row, and a workgroup takes a block of rows of one value head. q and k stay as
-// they are given: their norms become factors. And y follows from the *old* state's dot products with k and q, so a token
-// takes one sum over the team.
+// A *team* of TEAM_THREADS threads shares a row, and a workgroup takes a block of rows of one value head. q and k stay
+// as they are given: their norms become factors. And y follows from the *old* state's dot products with k and q, so a
+// token takes one sum over the team.
 
 // import common/decay: decay_of, softplus
 // import common/row_blocks: GROUP_ROWS, constants_of

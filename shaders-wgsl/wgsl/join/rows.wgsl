@@ -1,5 +1,5 @@
-// Copies the rows of one segment of a *piece* into one segment of the tensor that joins it with others. Row r of each of
-// the piece's matrices becomes row `offset + step * r`. lutquant-block's layout.rs describes the tiles.
+// Copies the rows of one segment of a *piece* into one segment of the tensor that joins it with others. Row r of each
+// of the piece's matrices becomes row `offset + step * r`. lutquant-block's layout.rs describes the tiles.
 //
 // A workgroup takes one tile of the destination, and leaves its other rows as they are.
 

@@ -57,7 +57,8 @@ alias XStarts = array<u32, BLOCK_N>;
 fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     let job = job_at(group.id.x);
     let first_row = group.id.y * BLOCK_M;
-    // Plain jobs never leave. A slot's id takes a load, for which the staging need not wait, so its job leaves after that.
+    // Plain jobs never leave. A slot's id takes a load, for which the staging need not wait, so its job leaves after
+    // that.
     if (JOBS == BATCHED || JOBS == ROUTED) && !is_in_this_segment(job) {
         clear_if_no_expert(job, first_row, thread);
         return;

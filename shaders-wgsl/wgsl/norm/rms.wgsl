@@ -3,8 +3,8 @@
 //     v = x, times silu(gate) if that comes before
 //     y = gains * v / sqrt(mean(v²) + epsilon), times silu(gate) if that comes after
 //
-// A *team* of TEAM_THREADS threads takes one group. It reads that once for the mean, and again only as far as it did not
-// fit the registers. Workgroups along y take a column each.
+// A *team* of TEAM_THREADS threads takes one group. It reads that once for the mean, and again only as far as it did
+// not fit the registers. Workgroups along y take a column each.
 
 // import common/sigmoid: silu
 // import common/team_sum: team_sum

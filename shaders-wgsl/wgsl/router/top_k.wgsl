@@ -1,7 +1,8 @@
-// Picks a token's SLOTS largest logits, largest first, and takes their softmax. Of equal logits, the lower id comes first.
+// Picks a token's SLOTS largest logits, largest first, and takes their softmax. Of equal logits, the lower id comes
+// first.
 //
-// A workgroup takes one token, and sorts by *rank*: how many others come before a logit. Ranking all against all would be
-// slow for many experts. So logits are ranked within *blocks*, and then the best of each block against each other.
+// A workgroup takes one token, and sorts by *rank*: how many others come before a logit. Ranking all against all would
+// be slow for many experts. So logits are ranked within *blocks*, and then the best of each block against each other.
 
 const EXPERTS = 128u; // param
 const SLOTS = 8u; // param
@@ -64,8 +65,8 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     }
 }
 
-// Keys order as the logits do, and lie strictly between 0 and the largest u32. Comparing integers gives the same order on
-// every device, also for subnormals. The two zeros are equal. A NaN is largest, so it reaches the token's weights.
+// Keys order as the logits do, and lie strictly between 0 and the largest u32. Comparing integers gives the same order
+// on every device, also for subnormals. The two zeros are equal. A NaN is largest, so it reaches the token's weights.
 fn key_of(logit: u32) -> u32 {
     let magnitude = logit & 0x7FFFFFFFu;
     let key = select(0x80000000u + magnitude, 0x80000000u - magnitude, logit != magnitude);

@@ -30,8 +30,9 @@ impl Context {
     /// not compile, ops that are prepared afterwards do without the feature that it needs.
     ///
     /// Drivers have faults, so call this once before preparing ops, with the formats of your model. Matmul, dequantize
-    /// and get_rows run in each of `formats`; experts, what is fused into matmuls, joins and 16-bit rows, whose own code
-    /// is the same in all, run in the first. It compiles about ten small pipelines a format, and about fifty besides.
+    /// and get_rows run in each of `formats`; experts, what is fused into matmuls, joins and 16-bit rows, whose own
+    /// code is the same in all, run in the first. It compiles about ten small pipelines a format, and about fifty
+    /// besides.
     pub async fn self_test(&self, formats: &[Format]) -> Result<SelfTest> {
         let checks: Vec<Check<'_>> = OPS.iter().flat_map(|op| (op.test)(self, formats)).collect();
         let mut test = SelfTest { checks: checks.len(), ..SelfTest::default() };

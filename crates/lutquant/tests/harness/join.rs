@@ -6,7 +6,8 @@ use lutquant::{Context, Format, Matrix, Weights, reference};
 use super::Result;
 use super::matmul::{Expected, OperandType};
 
-/// Checks the stack of all pieces, and the first two as gate and up. `rows` are those of each piece's `matrices` matrices.
+/// Checks the stack of all pieces, and the first two as gate and up. `rows` are those of each piece's `matrices`
+/// matrices.
 pub async fn check(gpu: &Context, format: Format, [matrices, k]: [usize; 2], rows: &[usize], n: usize) -> Result<()> {
     // Rows of very different sizes need their own exponents, in a kernel that rounds to f16.
     let blocks_of = |piece: usize| {

@@ -1,5 +1,5 @@
-//! The chain at one column, with an RMS norm before each matmul that reads 4096 numbers. A row's time is that of a pair of
-//! matmuls, of which the first has the norm, and `added_us` is what that takes more than a pair without it, by GPU
+//! The chain at one column, with an RMS norm before each matmul that reads 4096 numbers. A row's time is that of a pair
+//! of matmuls, of which the first has the norm, and `added_us` is what that takes more than a pair without it, by GPU
 //! timestamps.
 
 use anyhow::Result;

@@ -118,8 +118,8 @@ impl GraphBuilder<'_, '_> {
         views[1..].iter().try_fold(views[0], |sum, &view| self.add(sum, view))
     }
 
-    /// Of `q` and `k [N, G, T, Q]`, `v [N, J, T, Q]`, `g` and `beta [1, J, T, Q]`, and `state [N * N * J, 1, Q]`. The result
-    /// is flat: y in the shape of `v`, then the final states.
+    /// Of `q` and `k [N, G, T, Q]`, `v [N, J, T, Q]`, `g` and `beta [1, J, T, Q]`, and `state [N * N * J, 1, Q]`. The
+    /// result is flat: y in the shape of `v`, then the final states.
     pub fn gated_delta_net(&mut self, inputs: [Tensor; 6]) -> Result<Tensor> {
         inputs.iter().try_for_each(|&input| self.check_dense(input))?;
         let dims = shape::gated_delta_net(inputs.map(|input| input.dims))?;

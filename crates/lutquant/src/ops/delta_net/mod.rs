@@ -82,7 +82,8 @@ pub struct DeltaNetBuilder {
 }
 
 impl Context {
-    /// Sets up a Gated DeltaNet. `a` and `dt_bias` have a number for each value head. `a` is negative, and not a logarithm.
+    /// Sets up a Gated DeltaNet. `a` and `dt_bias` have a number for each value head. `a` is negative, and not a
+    /// logarithm.
     pub fn delta_net(&self, shape: DeltaNetShape, a: &[f32], dt_bias: &[f32]) -> DeltaNetBuilder {
         let (context, a, dt_bias) = (self.clone(), a.into(), dt_bias.into());
         DeltaNetBuilder { context, shape, a, dt_bias, tokens_per_part: usize::MAX, kernel: None }
@@ -90,8 +91,9 @@ impl Context {
 }
 
 impl<T> DeltaNetInputs<T> {
-    /// Each has a column for each token of each sequence. `q` and `k` have `key_heads × head_size` numbers in one, before
-    /// their norms; `v` has `value_heads × head_size`; and `alpha` and `beta` have `value_heads`, as matmuls write them.
+    /// Each has a column for each token of each sequence. `q` and `k` have `key_heads × head_size` numbers in one,
+    /// before their norms; `v` has `value_heads × head_size`; and `alpha` and `beta` have `value_heads`, as matmuls
+    /// write them.
     pub fn new(q: T, k: T, v: T, alpha: T, beta: T) -> Self {
         Self { q, k, v, alpha, beta }
     }
@@ -108,8 +110,8 @@ impl DeltaNetBuilder {
         Self { kernel: Some(kernel), ..self }
     }
 
-    /// The kernels that suit the op on this device. The first needs no optional feature. There are none for a shape that
-    /// [`prepare`](Self::prepare) would refuse.
+    /// The kernels that suit the op on this device. The first needs no optional feature. There are none for a shape
+    /// that [`prepare`](Self::prepare) would refuse.
     pub fn kernels(&self) -> Vec<DeltaNetKernel> {
         let of_shape = |shape| kernels_for(&DeltaNetProblem::buckets(shape), &self.context.traits());
         self.shape.checked(&self.a, &self.dt_bias).map(of_shape).unwrap_or_default()

@@ -20,7 +20,8 @@ impl DeltaNetShape {
         Self { key_heads, value_heads, head_size, epsilon }
     }
 
-    /// Checks the shape and its constants, and gives it the epsilon that kernels take. The lengths below then fit 32 bits.
+    /// Checks the shape and its constants, and gives it the epsilon that kernels take. The lengths below then fit 32
+    /// bits.
     pub(super) fn checked(self, a: &[f32], dt_bias: &[f32]) -> Result<Self> {
         ensure_at_most("the head size", self.head_size, MAX_HEAD_SIZE)?;
         ensure_multiple("the number of value heads, for the key heads,", self.value_heads, self.key_heads)?;

@@ -93,8 +93,8 @@ impl<'a, Op> ProductBuilder<'a, Op> {
         self
     }
 
-    /// Multiplies by the RMS norm of each column, `gains * x / sqrt(mean(x²) + epsilon)`, in place of `x`. There are `k`
-    /// gains. It takes no dispatch of its own, except with f32 kernels of more than two columns.
+    /// Multiplies by the RMS norm of each column, `gains * x / sqrt(mean(x²) + epsilon)`, in place of `x`. There are
+    /// `k` gains. It takes no dispatch of its own, except with f32 kernels of more than two columns.
     pub fn rms_norm(mut self, gains: impl Into<Cow<'a, [f32]>>, epsilon: f32) -> Self {
         self.options.norm = Some((gains.into(), epsilon));
         self
@@ -115,8 +115,9 @@ impl<'a, Op> ProductBuilder<'a, Op> {
         self
     }
 
-    /// Applies a gate to which every row is an up, in place of [`gate`](Self::gate). The gates are f32 in another buffer:
-    /// see [`Matmul::with_gates`]. Each column of the output has `gates_per_column` of them, for as many runs of its rows.
+    /// Applies a gate to which every row is an up, in place of [`gate`](Self::gate). The gates are f32 in another
+    /// buffer: see [`Matmul::with_gates`]. Each column of the output has `gates_per_column` of them, for as many runs
+    /// of its rows.
     ///
     /// With `m` gates, gate and up may differ in format. With one, [`Gate::Sigmoid`] weights a shared expert.
     pub fn gate_against(mut self, gate: Gate, gates_per_column: usize) -> Self {

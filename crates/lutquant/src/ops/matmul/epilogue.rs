@@ -13,7 +13,8 @@ pub enum Gate {
     SwiGlu,
     /// gpt-oss's variant: with `g = min(gate, 7)`, it is `g * sigmoid(1.702 * g) * (clamp(up, -7, 7) + 1)`.
     SwiGluGptOss,
-    /// `gelu(gate) * up`, in the form that ggml's `GEGLU` has: `gelu(g) = g / 2 * (1 + tanh(√(2/π) * (g + 0.044715 * g³)))`.
+    /// `gelu(gate) * up`, in the form that ggml's `GEGLU` has:
+    /// `gelu(g) = g / 2 * (1 + tanh(√(2/π) * (g + 0.044715 * g³)))`.
     GeGlu,
     /// `sigmoid(gate) * up`.
     Sigmoid,

@@ -65,9 +65,9 @@ impl Experts {
         bind(self.weights().context(), x, Some(ids), &[target])
     }
 
-    /// As [`bind`](Self::bind), for an op that [sums its slots](ProductBuilder::sum_slots). `routing_weights` are f32 in
-    /// the shape of `ids`, as a [`Router`](crate::Router) writes both, and `y` is `[tokens, m]`. A slot whose id is out
-    /// of range adds nothing, whatever its weight.
+    /// As [`bind`](Self::bind), for an op that [sums its slots](ProductBuilder::sum_slots). `routing_weights` are f32
+    /// in the shape of `ids`, as a [`Router`](crate::Router) writes both, and `y` is `[tokens, m]`. A slot whose id is
+    /// out of range adds nothing, whatever its weight.
     pub fn bind_summed<'a>(
         &self,
         x: impl Into<View<'a>>,

@@ -31,7 +31,8 @@ pub(crate) struct MatmulProblem {
     pub precision: Precision,
     pub has_experts: bool,
     pub has_norm: bool,
-    /// Whether a kernel could sum the slots itself: each has its own input, no norm and no gate, and one segment holds all.
+    /// Whether a kernel could sum the slots itself: each has its own input, no norm and no gate, and one segment holds
+    /// all.
     pub may_sum_in_kernel: bool,
     pub epilogue: Epilogue,
 }

@@ -85,8 +85,8 @@ impl NormBuilder {
 }
 
 impl RmsNorm {
-    /// Binds `columns` columns of `x` and of `y`, which may be `x` itself. It is one dispatch, and one more for each other
-    /// operand that shares the buffer of `y`.
+    /// Binds `columns` columns of `x` and of `y`, which may be `x` itself. It is one dispatch, and one more for each
+    /// other operand that shares the buffer of `y`.
     pub fn bind<'a>(&self, x: impl Into<View<'a>>, y: impl Into<View<'a>>, columns: usize) -> Result<Call> {
         let (op, count) = (&*self.op, checked_count("the number of columns", &[columns])?);
         let (shape, mut plan) = (op.compiled.problem.0, Plan::new(&op.context, Vec::new()));

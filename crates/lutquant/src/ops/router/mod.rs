@@ -69,8 +69,8 @@ impl RouterBuilder {
 }
 
 impl Router {
-    /// Binds `logits`, f32 of shape `[tokens, experts]`, and the two outputs of `[tokens, slots]`: `ids`, which are i32,
-    /// and `weights`, which are f32. It is one dispatch, and one more for each output that shares a buffer.
+    /// Binds `logits`, f32 of shape `[tokens, experts]`, and the two outputs of `[tokens, slots]`: `ids`, which are
+    /// i32, and `weights`, which are f32. It is one dispatch, and one more for each output that shares a buffer.
     pub fn bind<'a>(
         &self,
         logits: impl Into<View<'a>>,

@@ -73,7 +73,8 @@ struct Prepared {
 pub struct ScanInputs<T> {
     /// `[sequences, tokens, heads × head_size]`
     pub x: T,
-    /// `[sequences, tokens, heads]`, before softplus. Its bias has been added, unless [the op has that](ScanBuilder::dt_bias).
+    /// `[sequences, tokens, heads]`, before softplus. Its bias has been added, unless
+    /// [the op has that](ScanBuilder::dt_bias).
     pub dt: T,
     /// `[heads]` for Mamba-2 and `[heads × state_size]` for Mamba-1. It is negative, and not a logarithm.
     pub a: T,
