@@ -21,16 +21,23 @@ fn stage_squares(squares: Squares, thread: u32, width: u32) {
                 sum += shuffle_xor(sum, 1u << level);
             }
         }
-        if thread % span == 0u {
-            scratch[SQUARES_START + column * SQUARE_SUMS + thread / span] = bitcast<u32>(sum);
+        if (thread & (span - 1u)) == 0u {
+            scratch[SQUARES_START + column * SQUARE_SUMS + (thread >> countTrailingZeros(span))] = bitcast<u32>(sum);
         }
     }
 }
 
 fn inverse_rms(column: u32, width: u32) -> f32 {
-    var sum = 0.0;
-    for (var partial = 0u; partial < THREADS / min(width, SHUFFLING); partial++) {
-        sum += bitcast<f32>(scratch[SQUARES_START + column * SQUARE_SUMS + partial]);
+    var sums = vec4(0.0);
+    if width >= SHUFFLING {
+        for (var partial = 0u; partial < select(0u, THREADS / SHUFFLING, HAS_NORM); partial++) { // unroll
+            sums[partial % 4u] += bitcast<f32>(scratch[SQUARES_START + column * SQUARE_SUMS + partial]);
+        }
+    } else {
+        for (var partial = 0u; partial < THREADS / width; partial++) {
+            sums.x += bitcast<f32>(scratch[SQUARES_START + column * SQUARE_SUMS + partial]);
+        }
     }
+    let sum = (sums.x + sums.y) + (sums.z + sums.w);
     return inverseSqrt(sum * (args.inverse_row_length / f32(SQUARE_COPIES)) + args.epsilon);
 }

@@ -11,6 +11,7 @@ const BLOCK = min(EXPERTS, 32u);
 const BLOCKS = (EXPERTS + BLOCK - 1u) / BLOCK;
 const BLOCK_FINALISTS = min(SLOTS, BLOCK);
 const FINALISTS = BLOCKS * BLOCK_FINALISTS;
+const NAN_BITS = 0x7FC00000u;
 
 const_assert SLOTS > 0u && SLOTS <= EXPERTS;
 
@@ -24,12 +25,12 @@ struct RouterArgs {
 @group(0) @binding(0) var<uniform> args: RouterArgs;
 @group(0) @binding(1) var<storage, read> logits: array<u32>;
 @group(0) @binding(2) var<storage, read_write> ids: array<u32>;
-@group(0) @binding(3) var<storage, read_write> weights: array<f32>;
+@group(0) @binding(3) var<storage, read_write> weights: array<u32>;
 
 // Those of all experts, with 0 to fill the last block, and then those of the finalists.
 var<workgroup> keys: array<u32, BLOCKS * BLOCK + FINALISTS>;
 var<workgroup> finalist_ids: array<u32, FINALISTS>;
-var<workgroup> chosen_logits: array<f32, SLOTS>;
+var<workgroup> chosen_keys: array<u32, SLOTS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
@@ -52,7 +53,7 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         let slot = rank_among(FIRST_FINALIST + finalist, FIRST_FINALIST, FINALISTS);
         if slot < SLOTS {
             ids[args.ids.x + token * args.ids.y + slot] = finalist_ids[finalist];
-            chosen_logits[slot] = logit_of(keys[FIRST_FINALIST + finalist]);
+            chosen_keys[slot] = keys[FIRST_FINALIST + finalist];
         }
     }
     workgroupBarrier();
@@ -61,7 +62,9 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         for (var other = 0u; other < SLOTS; other++) {
             sum += odds_of(other);
         }
-        weights[args.weights.x + token * args.weights.y + slot] = odds_of(slot) / sum;
+        // Drivers may lose a NaN in arithmetic.
+        let weight = select(bitcast<u32>(odds_of(slot) / sum), NAN_BITS, chosen_keys[0] == key_of(NAN_BITS));
+        weights[args.weights.x + token * args.weights.y + slot] = weight;
     }
 }
 
@@ -70,7 +73,7 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
 fn key_of(logit: u32) -> u32 {
     let magnitude = logit & 0x7FFFFFFFu;
     let key = select(0x80000000u + magnitude, 0x80000000u - magnitude, logit != magnitude);
-    return select(key, 0xFFC00000u, magnitude > 0x7F800000u);
+    return select(key, 0x80000000u + NAN_BITS, magnitude > 0x7F800000u);
 }
 
 fn logit_of(key: u32) -> f32 {
@@ -89,6 +92,5 @@ fn rank_among(own: u32, first: u32, count: u32) -> u32 {
 
 // Against the largest logit, so `exp` cannot overflow.
 fn odds_of(slot: u32) -> f32 {
-    let below = chosen_logits[slot] - chosen_logits[0];
-    return exp(select(below, -110.0, below < -110.0));
+    return exp(max(logit_of(chosen_keys[slot]) - logit_of(chosen_keys[0]), -110.0));
 }

@@ -68,7 +68,7 @@ fn limits_below_what_an_op_binds() {
         limits.max_storage_buffers_per_shader_stage = 4;
         (limits.max_storage_buffers_in_vertex_stage, limits.max_storage_buffers_in_fragment_stage) = (4, 4);
     });
-    let buffers = "the number of storage buffers of a shader is 7, but can be at most 4";
+    let buffers = "the number of storage buffers of a shader is 8, but can be at most 4";
     refused!(block_on(gpu.matmul(&upload_ones(&gpu, &[3, 32])).prepare()), TooLarge, buffers);
 }
 
