@@ -6,4 +6,8 @@ fn load_table(thread: u32) -> u32 {
     return 0u;
 }
 
+fn trace_of_table(share: u32) -> u32 {
+    return 0u;
+}
+
 fn store_table(share: u32, thread: u32) {}

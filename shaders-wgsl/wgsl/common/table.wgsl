@@ -26,6 +26,11 @@ fn load_table(thread: u32) -> TableShare {
     return share;
 }
 
+// A word that depends on the first load, so that whatever uses it waits for that.
+fn trace_of_table(share: TableShare) -> u32 {
+    return vec2(share[0]).x;
+}
+
 fn store_table(share: TableShare, thread: u32) {
     own_copy = thread % TABLE_COPIES;
     // Threads whose entries start in the same bank begin with different copies.

@@ -11,6 +11,10 @@ fn load_x(x_starts: XStarts, thread: u32) -> u32 {
     return 0u;
 }
 
+fn trace_of_x(loaded: u32) -> u32 {
+    return 0u;
+}
+
 fn stage_x(loaded: u32, thread: u32) -> Squares {
     return Squares();
 }

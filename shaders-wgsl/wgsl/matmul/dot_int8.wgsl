@@ -94,6 +94,15 @@ fn load_x(x_starts: XStarts, thread: u32) -> LoadedX {
     return loaded;
 }
 
+// A word that depends on the loads, so that whatever uses it waits for them.
+fn trace_of_x(loaded: LoadedX) -> u32 {
+    var trace = bitcast<u32>(loaded.gains[0][0].x) | bitcast<u32>(loaded.gains[0][1].x);
+    for (var load = 0u; load < X_LOADS; load++) { // unroll
+        trace |= bitcast<u32>(loaded.quads[load][0].x) | bitcast<u32>(loaded.quads[load][1].x);
+    }
+    return trace;
+}
+
 // Loads past the end of a column repeat its last chunk.
 fn first_quad(load: u32, thread: u32) -> u32 {
     let chunk = min((load * THREADS + thread) / 4u, X_CHUNKS - 1u);

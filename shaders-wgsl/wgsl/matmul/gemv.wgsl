@@ -12,9 +12,9 @@
 // import matmul/slots: SLOT_SPLITS, Slot, slot_of, weighted
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
-// slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x
+// slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x, trace_of_x
 // slot subgroups (common/subgroups or common/no_subgroups): Workgroup, shuffle_xor_vec4, subgroup_width
-// slot table (common/table or common/no_table): TableEntry, load_table, store_table
+// slot table (common/table or common/no_table): TableEntry, load_table, store_table, trace_of_table
 const BLOCK_N = 1u; // param: the columns of a workgroup
 const TILES = 1u; // param: its tiles of rows
 const VECTORS = 4u; // param: the threads across a tile: TILE_VECTORS, or fewer if the workgroup takes part of one
@@ -30,6 +30,9 @@ const PARTIALS = SPLIT_K / FOLD;
 const SQUARES_START = max(X_SCRATCH_WORDS, PARTIALS * REDUCE_N * BLOCK_M);
 // If not, a norm's squares add up along with the dot products.
 const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
+const STAGES_ONE_COLUMN = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u;
+// Whether the first weights load during the staging. Their latency shows where there is little else to do.
+const PRELOADS = STEPS == 1u || STAGES_ONE_COLUMN;
 
 const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
 const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
@@ -81,19 +84,18 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     }
     let loaded_x = load_x(x_starts, thread);
     let table_share = load_table(thread);
-    // With only one step, the latency of the first weights would show, so they load during the staging. Loads return in
-    // order, so with a norm they wait for its gains, which come from memory too.
+    // Loads return in order, and compilers put off those of x and the table until their use. So the first weights would
+    // hold up the staging, unless their address depends on both. It does so through a zero that the compiler cannot
+    // know.
     var words: array<FourRows, PREFETCH>;
-    if STEPS == 1u && !STAGES_NORM {
-        words[0] = load_four_rows(tile, vector, within_row(first_chunk));
+    if PRELOADS {
+        let zero = (trace_of_x(loaded_x) | trace_of_table(table_share)) & (args.one - 1u);
+        words[0] = load_four_rows(tile + select(0u, zero, STAGES_ONE_COLUMN), vector, within_row(first_chunk));
     }
     let own_scales_and_biases = load_scales_and_biases(job, first_row + thread % WORDS_PER_COLUMN * ROWS_PER_WORD);
     var squares = stage_x(loaded_x, thread);
     if STAGES_NORM {
         stage_squares(squares, thread, subgroup_width(group));
-    }
-    if STEPS == 1u && STAGES_NORM {
-        words[0] = load_four_rows(tile, vector, within_row(first_chunk));
     }
     store_table(table_share, thread);
     workgroupBarrier();
@@ -105,7 +107,7 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     var sums: Sums;
     for (var step = 0u; step < STEPS; step++) {
         for (var i = 0u; i < PREFETCH; i++) { // unroll
-            if STEPS > 1u || i > 0u {
+            if !PRELOADS || step > 0u || i > 0u {
                 words[i] = load_four_rows(tile, vector, within_row((step * PREFETCH + i) * SLOT_SPLITS + first_chunk));
             }
         }

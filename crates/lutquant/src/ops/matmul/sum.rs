@@ -1,8 +1,8 @@
 //! Experts whose results are weighted and summed over each token's slots.
 //!
 //! Workgroups end in any order, and a token's experts may even lie in different segments. So the kernels write each
-//! slot's result to the workspace, and a pass of its own adds them up, in the same order every run. With few tokens, one
-//! kernel saves that dispatch by giving each workgroup all slots of its rows.
+//! slot's result to the workspace, and a pass of its own adds them up, in the same order every run. With few tokens,
+//! one kernel saves that dispatch by giving each workgroup all slots of its rows.
 
 use lutquant_shaders::{Shader, uniform};
 
