@@ -1,6 +1,7 @@
 // Stands in for common/table where there is no table to stage.
 
 alias TableEntry = u32; // param
+const TABLE_LOADS = 0u;
 
 fn load_table(thread: u32) -> u32 {
     return 0u;

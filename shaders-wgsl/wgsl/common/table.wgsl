@@ -26,9 +26,13 @@ fn load_table(thread: u32) -> TableShare {
     return share;
 }
 
-// A word that depends on the first load, so that whatever uses it waits for that.
+// A word that depends on the loads, so that whatever uses it waits for them.
 fn trace_of_table(share: TableShare) -> u32 {
-    return vec2(share[0]).x;
+    var trace = 0u;
+    for (var load = 0u; load < TABLE_LOADS; load++) { // unroll
+        trace |= vec2(share[load]).x;
+    }
+    return trace;
 }
 
 fn store_table(share: TableShare, thread: u32) {

@@ -14,7 +14,7 @@
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
 // slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x, trace_of_x
 // slot subgroups (common/subgroups or common/no_subgroups): Workgroup, shuffle_xor_vec4, subgroup_width
-// slot table (common/table or common/no_table): TableEntry, load_table, store_table, trace_of_table
+// slot table (common/table or common/no_table): TABLE_LOADS, TableEntry, load_table, store_table, trace_of_table
 const BLOCK_N = 1u; // param: the columns of a workgroup
 const TILES = 1u; // param: its tiles of rows
 const VECTORS = 4u; // param: the threads across a tile: TILE_VECTORS, or fewer if the workgroup takes part of one
@@ -30,9 +30,10 @@ const PARTIALS = SPLIT_K / FOLD;
 const SQUARES_START = max(X_SCRATCH_WORDS, PARTIALS * REDUCE_N * BLOCK_M);
 // If not, a norm's squares add up along with the dot products.
 const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
-const STAGES_ONE_COLUMN = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u;
+// Whether one column is quantized here, and a table or gains come with it.
+const HAS_LONG_STAGING = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u && (TABLE_LOADS > 0u || HAS_NORM);
 // Whether the first weights load during the staging. Their latency shows where there is little else to do.
-const PRELOADS = STEPS == 1u || STAGES_ONE_COLUMN;
+const PRELOADS = STEPS == 1u || HAS_LONG_STAGING;
 
 const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
 const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
@@ -90,7 +91,7 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     var words: array<FourRows, PREFETCH>;
     if PRELOADS {
         let zero = (trace_of_x(loaded_x) | trace_of_table(table_share)) & (args.one - 1u);
-        words[0] = load_four_rows(tile + select(0u, zero, STAGES_ONE_COLUMN), vector, within_row(first_chunk));
+        words[0] = load_four_rows(tile + select(0u, zero, HAS_LONG_STAGING), vector, within_row(first_chunk));
     }
     let own_scales_and_biases = load_scales_and_biases(job, first_row + thread % WORDS_PER_COLUMN * ROWS_PER_WORD);
     var squares = stage_x(loaded_x, thread);
