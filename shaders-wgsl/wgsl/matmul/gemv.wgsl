@@ -33,7 +33,8 @@ const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
 // Whether one column is quantized here, and a table or gains come with it.
 const HAS_LONG_STAGING = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u && (TABLE_LOADS > 0u || HAS_NORM);
 // Whether the first weights load during the staging. Their latency shows where there is little else to do.
-const PRELOADS = STEPS == 1u || HAS_LONG_STAGING;
+// With several steps, a table of more entries than there are threads makes that slower.
+const PRELOADS = STEPS == 1u || (HAS_LONG_STAGING && TABLE_LOADS <= 1u);
 
 const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
 const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
