@@ -51,6 +51,16 @@
 //! No future waits inside `poll` for the GPU, a compiler or a repack, so a frame loop can poll them. They are woken under
 //! any executor, whether or not the app polls the device, and natively `pollster::block_on` is all that they need.
 //!
+//! # Ops
+//!
+//! | Op | For |
+//! |---|---|
+//! | [`Context::matmul`], [`Context::experts`] | Products, with a fused norm, bias, gate and residual: see [`ProductBuilder`] |
+//! | [`Context::router`] | A token's experts and their weights |
+//! | [`Context::rms_norm`] | Norms of rows, heads and groups |
+//! | [`Context::ssm_conv`], [`Context::ssm_scan`], [`Context::delta_net`] | Recurrent layers |
+//! | [`Context::get_rows`], [`Context::dequantize`] | Embeddings, and decoded weights |
+//!
 //! # Shapes
 //!
 //! Shapes are in NumPy's order, slowest axis first. A weight matrix has `m` rows of `k` weights. Activations are `n`
