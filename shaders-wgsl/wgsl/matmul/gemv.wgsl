@@ -62,8 +62,7 @@ alias XStarts = array<u32, BLOCK_N>;
 fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     let job = job_at(group.id.x);
     let first_row = group.id.y * BLOCK_M;
-    // Plain jobs never leave. A slot's id takes a load, for which the staging need not wait, so its job leaves after
-    // that.
+    // Plain jobs never leave. A slot's job leaves after the staging, which so need not wait for the load of its id.
     if (JOBS == BATCHED || JOBS == ROUTED) && !is_in_this_segment(job) {
         clear_if_no_expert(job, first_row, thread);
         return;
@@ -86,9 +85,8 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     }
     let loaded_x = load_x(x_starts, thread);
     let table_share = load_table(thread);
-    // Loads return in order, and compilers put off those of x and the table until their use. So the first weights would
-    // hold up the staging, unless their address depends on both. It does so through a zero that the compiler cannot
-    // know.
+    // Loads return in order, and compilers put off those of x and the table until their use. So that the first weights
+    // do not hold up the staging, their address depends on both, through a zero that the compiler cannot know.
     var words: array<FourRows, PREFETCH>;
     if PRELOADS {
         let zero = (trace_of_x(loaded_x) | trace_of_table(table_share)) & (args.one - 1u);
@@ -120,6 +118,7 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
                 for (var row = 0u; row < 4u; row++) { // unroll
                     rows[row] = decode(one_of_four(words[i], row), chunk);
                 }
+                // Where a workgroup sums several slots, their inputs follow each other.
                 add_dots(&sums, &squares, rows, x_starts, split / SLOT_SPLITS * CHUNKS + chunk);
             }
         }

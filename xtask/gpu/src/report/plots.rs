@@ -7,6 +7,8 @@ use super::{Chain, column_counts, mean};
 use crate::bench::results::{Limits, Results, Row};
 
 const SIZE: (u32, u32) = (880, 400);
+/// With room for every format's name.
+const WIDE_SIZE: (u32, u32) = (1280, 440);
 const FONT: (&str, u32) = ("sans-serif", 15);
 const TITLE_FONT: (&str, u32) = ("sans-serif", 19);
 const OURS: RGBColor = RGBColor(0x1F, 0x6F, 0xEB);
@@ -26,7 +28,7 @@ pub fn formats(results: &Results) -> Result<String> {
     let tallest = rows.iter().flat_map(|row| [row.us, row.peer_us.unwrap_or(0.0)]).fold(1.0, f64::max);
     let mut svg = String::new();
     {
-        let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
+        let area = SVGBackend::with_string(&mut svg, WIDE_SIZE).into_drawing_area();
         area.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&area)
             .caption(format!("Mat-vec, 14336 × 4096, on an {}", results.adapter), TITLE_FONT)

@@ -62,7 +62,12 @@ impl Dots {
 impl Gemv {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
         let (&[block_n, tiles, split_k, prefetch, table_copies], rest) = geometry.split_first_chunk()?;
-        let halves_tile = [[].as_slice(), &[2]].iter().position(|&known| known == rest)? == 1;
+        // Only a kernel of half tiles has a sixth number, so that the others keep their names in stored profiles.
+        let halves_tile = match rest {
+            [] => false,
+            [2] => true,
+            _ => return None,
+        };
         let kernels = Dots::ALL
             .map(|dots| Self { dots, block_n, tiles, halves_tile, split_k, prefetch, table_copies }.into_kernel());
         kernels.into_iter().find(|kernel| kernel.name() == name)

@@ -31,8 +31,7 @@ pub(crate) struct MatmulProblem {
     pub precision: Precision,
     pub has_experts: bool,
     pub has_norm: bool,
-    /// Whether a kernel could sum the slots itself: each has its own input, no norm and no gate, and one segment holds
-    /// all.
+    /// Whether a kernel could sum the slots itself. That takes an input for each, one segment, and no norm or gate.
     pub may_sum_in_kernel: bool,
     pub epilogue: Epilogue,
 }
@@ -89,8 +88,9 @@ impl MatmulProblem {
         let after_sum = Epilogue { output: self.epilogue.output, ..Epilogue::default() };
         let epilogue = if kernel.sums_slots() { after_sum } else { self.epilogue };
         let mut shader = epilogue.add_to(self.row.add_to(shader, table_copies)).param("JOBS", jobs);
-        // Rows, columns and chunks are clamped to what the host has checked, ids are compared with the segment's
-        // experts, and table indices are bit fields as wide as their table. The checks cost 5 to 10% on an H100.
+        // Rows, columns and chunks, which also index gates and gains, are clamped to what the host has checked. Ids are
+        // compared with the segment's experts, and table indices are bit fields as wide as their table. The checks cost
+        // 5 to 10% on an H100.
         shader.stays_in_bounds = true;
         let sum = epilogue.summed_slots.map(|slots| sum_shader(slots, epilogue.output));
         let staging = self.epilogue.rows_per_gate.or(self.epilogue.summed_slots).map(|_| copy_shader());
@@ -152,7 +152,7 @@ impl Problem for MatmulProblem {
         use crate::{FloatType, Gate};
 
         let mut random = crate::synthetic::Random(seed as u64);
-        let mut problems = samples::all(&Format::ALL[..1]);
+        let mut problems = samples::all(Format::ALL.get(..1).unwrap_or_default());
         for (turn, &format) in (seed..).zip(Format::ALL) {
             for n in [BUCKETS[turn % 3], BUCKETS[3 + turn % 7]] {
                 let shape = [[14336, 4096], [100, 3 * format.block_weights()]][random.below(2)];
