@@ -23,7 +23,7 @@ fn every_file_declares_the_names_that_it_uses() {
             files.insert(name, fs::read_to_string(&path).unwrap());
         }
     }
-    for name in ["matmul/gemv", "lutquant-iq2/iq2_xs", "lutquant-llama/wgsl/rms_norm"] {
+    for name in ["matmul/gemv", "lutquant-iq2/iq2_xs", "lutquant-llama/attention/token"] {
         assert!(files.contains_key(name), "{name} was not found");
     }
     let faults = faults_in(&files);

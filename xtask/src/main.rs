@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask <task>`. Those with heavy dependencies are programs of their own.
 
-mod burn;
+mod apart;
+mod chat;
 mod frameworks;
 mod package;
 mod programs;
@@ -20,6 +21,12 @@ use crate::programs::Programs;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Chat with a model: a GGUF file, its URL, or else a small one from Hugging Face
+    Chat {
+        /// The model, and then any options of `lutquant-llama`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Check the GPU kernels against the CPU on the built-in sample
     Demo,
     /// Run the tests; on lavapipe, also at other subgroup widths
@@ -30,10 +37,14 @@ enum Task {
     },
     /// Run cargo in lutquant-burn, as in `cargo xtask burn test`
     Burn(Forwarded),
+    /// Run cargo in lutquant-eframe, as in `cargo xtask eframe run --release -- /path/to/model.gguf`
+    Eframe(Forwarded),
     /// Show that each op agrees with ggml's CPU back end on the same inputs
     Agree(Forwarded),
     /// Time the ops, checking each result first
     Bench(Forwarded),
+    /// Make llama.cpp's figures for the tiny models anew
+    Fixtures(Forwarded),
     /// Time many kernel geometries on one matmul, to find what the defaults should be
     Sweep(Forwarded),
     /// Package every published crate, and use them from outside the checkout
@@ -42,7 +53,7 @@ enum Task {
     ReleaseCheck,
     /// Print the WGSL of a composed kernel
     Shader(Forwarded),
-    /// Build the browser demo and serve it, or test the library in Chromium
+    /// Build the checker and the chat page and serve them, or test them and the library in Chromium
     Web(Forwarded),
 }
 
@@ -57,12 +68,14 @@ struct Forwarded {
 
 fn main() -> ExitCode {
     process::exit_code(match Task::parse() {
+        Task::Chat { arguments } => chat::run(&arguments),
         Task::Demo => demo(),
         Task::Test { cargo_args } => test::run(&cargo_args),
-        Task::Burn(Forwarded { arguments }) => burn::run(&arguments),
+        Task::Burn(Forwarded { arguments }) => apart::run("burn", &arguments),
+        Task::Eframe(Forwarded { arguments }) => apart::run("eframe", &arguments),
         Task::Package => package::run(),
         Task::ReleaseCheck => release::run(),
-        Task::Agree(_) | Task::Bench(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),
+        Task::Agree(_) | Task::Bench(_) | Task::Fixtures(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),
         Task::Web(_) => forward("xtask-web"),
     })
 }

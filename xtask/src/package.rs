@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use xtask::process::{self, cargo};
 
-use crate::burn;
+use crate::apart;
 use crate::programs::Programs;
 
 const APP: &str = include_str!("../../crates/lutquant/examples/quickstart.rs");
@@ -90,7 +90,7 @@ pub fn run() -> Result<()> {
     println!("Packaging lutquant-burn, and resolving it from the last commit");
     // Its lock file could be made only from lutquant's published crates.
     let package = ["package", "--no-verify", "--allow-dirty", "--exclude-lockfile"];
-    process::run(user_cargo(&burn::folder()).args(package))?;
+    process::run(user_cargo(&apart::folder("burn")).args(package))?;
     let folder = write_app(outside.path(), "with-burn", &format!("lutquant-burn = {{ git = {url:?} }}\n"))?;
     process::run(user_cargo(&folder).arg("generate-lockfile"))?;
     ensure_one_wgpu(&folder)?;
@@ -135,7 +135,10 @@ impl Workspace {
     }
 
     fn manifests(&self) -> impl Iterator<Item = PathBuf> {
-        self.packages.iter().map(|package| package.manifest_path.clone()).chain([burn::folder().join("Cargo.toml")])
+        self.packages
+            .iter()
+            .map(|package| package.manifest_path.clone())
+            .chain([apart::folder("burn").join("Cargo.toml")])
     }
 }
 
@@ -151,6 +154,20 @@ mod tests {
             shared.lines().filter(|line| !line.starts_with("wgpu")).map(String::from).collect::<Vec<_>>()
         });
         others.into_iter().for_each(|other| assert_eq!(other, newest));
+    }
+
+    #[test]
+    fn the_llamas_differ_only_in_their_core() {
+        let [newest, other] = ["lutquant-llama", "lutquant-llama-wgpu30"].map(|name| {
+            let manifest = fs::read_to_string(process::root().join(format!("crates/{name}/Cargo.toml"))).unwrap();
+            let lines = manifest.lines().skip_while(|line| *line != "[dependencies]");
+            let shared = lines.take_while(|line| !["# Of the command.", "[dev-dependencies]"].contains(line));
+            shared
+                .filter(|line| !["", "lutquant"].contains(&line.split([' ', '.']).next().unwrap()))
+                .collect::<String>()
+        });
+        assert!(newest.contains("minijinja"));
+        assert_eq!(other, newest);
     }
 
     #[test]

@@ -20,7 +20,12 @@ pub fn exit_code(outcome: Result<()>) -> ExitCode {
 
 /// Runs a command with our own arguments added, and exits with its status. It returns only with an error.
 pub fn hand_over(command: &mut Command) -> Result<()> {
-    let status = command.args(env::args_os().skip(1)).status().with_context(|| cannot_start(command))?;
+    exit_as(command.args(env::args_os().skip(1)))
+}
+
+/// Runs a command, and exits with its status. It returns only with an error.
+pub fn exit_as(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| cannot_start(command))?;
     std::process::exit(status.code().with_context(|| format!("the task was ended ({status})"))?)
 }
 
@@ -49,6 +54,12 @@ pub fn micromamba_create(prefix: &Path, downloads: &Path) -> Command {
 /// Whether `program` can be started from the search path.
 pub fn is_installed(program: &str) -> bool {
     Command::new(program).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok()
+}
+
+/// The commit that is checked out here, if git can tell.
+pub fn commit() -> Option<String> {
+    let output = Command::new("git").args(["describe", "--always", "--dirty"]).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
 /// The checkout that this was built in.

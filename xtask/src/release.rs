@@ -35,8 +35,8 @@ pub fn run() -> Result<()> {
 fn public_api() -> Result<()> {
     let mut check = semver_checks()?;
     check.args(["semver-checks", "--workspace", "--baseline-rev", BASELINE]);
-    // The baseline lacks it, and its source is lutquant's.
-    check.args(["--exclude", "lutquant-wgpu30"]);
+    // The baseline lacks these, and their source is that of the others.
+    check.args(["--exclude", "lutquant-wgpu30", "--exclude", "lutquant-llama-wgpu30"]);
     // Left to the version numbers, it would allow anything from 0.1 to 0.2.
     check.args(["--release-type", "minor"]);
     // The features that are off by default, such as `test-hooks`, are outside the promise.

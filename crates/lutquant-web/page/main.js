@@ -1,7 +1,8 @@
 // Opens the GPU, and takes a model from a drop, the picker, the sample or a URL.
 
 import { ADVICE } from "./advice.js";
-import { byId, Report, showAdapter, showProblem } from "./view.js";
+import { byId, findAdapter, takeDrops } from "./dom.js";
+import { Report, showAdapter, showProblem } from "./view.js";
 
 /** Aborts the check that is under way. */
 let running = null;
@@ -10,17 +11,8 @@ let gpu = await openGpu().catch((error) => {
   showProblem(error.message, { state: "unavailable" });
 });
 
-// Without these, the browser would leave the page to show a dropped file.
-addEventListener("dragover", (event) => {
-  event.preventDefault();
-  document.body.classList.add("dragging");
-});
-addEventListener("dragleave", () => document.body.classList.remove("dragging"));
-addEventListener("drop", (event) => {
-  event.preventDefault();
-  document.body.classList.remove("dragging");
-  checkFiles([...event.dataTransfer.files]);
-});
+takeDrops();
+addEventListener("drop", ({ dataTransfer }) => checkFiles([...dataTransfer.files]));
 
 if (gpu) {
   addEventListener("error", (event) => {
@@ -50,17 +42,8 @@ if (gpu) {
 }
 
 async function openGpu() {
-  if (!navigator.gpu) {
-    throw new Error(isSecureContext
-      ? "This browser has no WebGPU. Try a recent Chrome, Edge, Firefox or Safari."
-      : "Browsers offer WebGPU only to pages from HTTPS or from localhost.");
-  }
   // wgpu passes on only the adapter's description, which Chromium leaves empty.
-  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) {
-    throw new Error("This browser has WebGPU, but offers no adapter. Turn on hardware acceleration; " +
-      "on Linux, Chromium may need --enable-unsafe-webgpu.");
-  }
+  const adapter = await findAdapter();
   const { default: init, Demo } = await import("./lutquant_web.js");
   await init();
   const demo = await Demo.open();

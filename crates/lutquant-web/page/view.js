@@ -1,8 +1,7 @@
 // Draws the page. Whatever comes from a file goes in as text, never as markup.
 
 import { ADVICE } from "./advice.js";
-
-export const byId = (id) => document.getElementById(id);
+import { byId, digits, element, size } from "./dom.js";
 
 /** The check of one model. Its public methods take the events of `Demo.check`. */
 export class Report {
@@ -146,20 +145,5 @@ function reveal(shown) {
   else shown.scrollIntoView({ block: "nearest" });
 }
 
-/** Strings among the children become text nodes. */
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
 /** A tensor's share of the progress bar. Checking the smallest takes about as long as reading a mebibyte. */
 const work = ({ bytes }) => bytes + 2 ** 20;
-
-const digits = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
-
-function size(bytes) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
-  return `${digits(bytes / 1024 ** power)} ${units[power]}`;
-}

@@ -6,9 +6,10 @@ const trouble = new Promise((_, reject) => {
   addEventListener("unhandledrejection", (event) => reject(event.reason));
 });
 
-const tests = Promise.all([import("./lutquant_web.js"), import("./flows.js")]).then(async ([wasm, { pageTests }]) => {
+const modules = ["./lutquant_web.js", "./conversation.js", "./checker.js"].map((name) => import(name));
+const tests = Promise.all(modules).then(async ([wasm, ...pages]) => {
   await wasm.default();
-  return [...pageTests, ...wasm.libraryTests()];
+  return [...pages.flatMap((page) => page.default), ...wasm.libraryTests()];
 });
 
 window.testNames = () => Promise.race([trouble, tests.then((all) => all.map((test) => test.name))]);

@@ -70,6 +70,12 @@ impl Context {
         self.0.pipelines.count()
     }
 
+    /// The size of the square cooperative matrices, of f16 with f32 sums, that kernels on this device may use, for an
+    /// app's own shaders. There is none once the self-test has found them wrong.
+    pub fn cooperative_matrix_size(&self) -> Option<u32> {
+        self.traits().mma_dim
+    }
+
     pub(crate) fn traits(&self) -> DeviceTraits {
         *lock(&self.0.traits)
     }

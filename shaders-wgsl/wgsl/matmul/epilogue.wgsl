@@ -77,8 +77,9 @@ fn load_gate(job: Job, column: u32, row: u32) -> f32 {
 
 fn gated(gate: f32, up: f32) -> f32 {
     if GATE == SWIGLU_GPT_OSS {
-        let limited = min(gate, 7.0);
-        return limited * sigmoid(1.702 * limited) * (clamp(up, -7.0, 7.0) + 1.0);
+        // `min` and `clamp` would turn a NaN into a plausible number.
+        let limited = select(gate, 7.0, gate > 7.0);
+        return limited * sigmoid(1.702 * limited) * (select(up, 7.0 * sign(up), abs(up) > 7.0) + 1.0);
     }
     if GATE == GEGLU {
         // (1 + tanh(v)) / 2 is sigmoid(2v). Beyond this range that is 0 or 1, and the cube might overflow.

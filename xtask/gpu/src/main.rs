@@ -4,6 +4,7 @@
 mod adapters;
 mod agree;
 mod bench;
+mod fixtures;
 mod ggml;
 mod layers;
 mod report;
@@ -23,6 +24,8 @@ enum Task {
     Agree(agree::Arguments),
     /// Time the ops, checking each result first
     Bench(bench::Arguments),
+    /// Make llama.cpp's figures for the tiny models anew
+    Fixtures(fixtures::Arguments),
     /// Time many kernel geometries on one matmul, to find what the defaults should be
     Sweep(sweep::Arguments),
     /// Print the WGSL of a composed kernel
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     xtask::process::exit_code(match Task::parse() {
         Task::Agree(arguments) => agree::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
+        Task::Fixtures(arguments) => fixtures::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
         Task::Adapters => {

@@ -1,12 +1,12 @@
 //! A browser under a WebDriver server of its own, such as chromedriver or geckodriver.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use fantoccini::{Client, ClientBuilder};
+use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -39,6 +39,8 @@ impl Browser {
         let (address, scratch) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?, tempfile::tempdir()?);
         let mut command = Command::new(&launch.driver);
         command.arg(format!("--port={}", address.port())).env("TMPDIR", scratch.path()).stdout(Stdio::null());
+        // A first token is timed as on a first visit.
+        command.env("__GL_SHADER_DISK_CACHE", "0").env("MESA_SHADER_CACHE_DISABLE", "true");
         let mut driver =
             command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {:?}", launch.driver))?;
         while TcpStream::connect(address).is_err() {
@@ -62,6 +64,11 @@ impl Browser {
     pub async fn call<T: DeserializeOwned>(&self, expression: &str) -> Result<T> {
         let value = timeout(TIME_LIMIT, self.client.execute(&format!("return {expression}"), Vec::new())).await;
         Ok(serde_json::from_value(value.map_err(|_| anyhow!("no outcome after {} s", TIME_LIMIT.as_secs()))??)?)
+    }
+
+    /// Chooses a file in the page's `<input>`.
+    pub async fn pick(&self, file: &Path) -> Result<()> {
+        Ok(self.client.find(Locator::Css("input")).await?.send_keys(&file.to_string_lossy()).await?)
     }
 
     /// A browser that hangs or has crashed does not answer, and ends with its driver.

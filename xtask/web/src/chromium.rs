@@ -11,13 +11,9 @@ use xtask::process;
 use crate::browser::Launch;
 
 const NAMES: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
-const FLAGS: [&str; 13] = [
+const FLAGS: [&str; 11] = [
     "--headless",
-    // These two give the software adapter, so that the tests meet the same device everywhere.
     "--enable-unsafe-webgpu",
-    "--use-webgpu-adapter=swiftshader",
-    // Workgroup memory is then zeroed by a loop. SwiftShader's own way more than doubles the time to compile a table.
-    "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension",
     // On a busy machine, it would take a slow compile for a hang.
     "--disable-gpu-watchdog",
     // The browser then ends with its driver, and opens no port.
@@ -30,12 +26,38 @@ const FLAGS: [&str; 13] = [
     "--disable-component-update",
     "--disable-sync",
 ];
+const ON_SOFTWARE: &[&str] = &[
+    "--use-webgpu-adapter=swiftshader",
+    // Workgroup memory is then zeroed by a loop. SwiftShader's own way more than doubles the time to compile a table.
+    "--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension",
+];
+const ON_A_GPU: &[&str] = &[
+    // Headless on Linux, it reaches the GPU only through Vulkan.
+    "--enable-features=Vulkan",
+    "--use-angle=vulkan",
+    "--disable-vulkan-surface",
+    "--ignore-gpu-blocklist",
+    // wllama needs f16.
+    "--enable-dawn-features=vulkan_enable_f16_on_nvidia",
+    // A container's /dev/shm is too small for a model's uploads.
+    "--disable-dev-shm-usage",
+];
 
-pub fn launch() -> Result<Launch> {
+pub enum Adapter {
+    /// The tests then meet the same device everywhere.
+    Software,
+    Gpu,
+}
+
+pub fn launch(adapter: Adapter) -> Result<Launch> {
     let browser = provide("CHROMIUM", &NAMES, "chromium")?;
     let driver = provide("CHROMEDRIVER", &["chromedriver"], "chromium-driver")?;
+    let of_adapter = match adapter {
+        Adapter::Software => ON_SOFTWARE,
+        Adapter::Gpu => ON_A_GPU,
+    };
     // It refuses to start as root with its sandbox.
-    let flags: Vec<_> = FLAGS.into_iter().chain(is_root().then_some("--no-sandbox")).collect();
+    let flags: Vec<_> = FLAGS.iter().chain(of_adapter).chain(is_root().then_some(&"--no-sandbox")).collect();
     Ok(Launch { driver, capabilities: json!({ "goog:chromeOptions": { "binary": browser, "args": flags } }) })
 }
 

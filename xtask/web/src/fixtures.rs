@@ -1,4 +1,4 @@
-//! The models that the page's tests open.
+//! The models that the checker's tests open.
 
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};

@@ -1,6 +1,8 @@
-//! `cargo xtask web`: builds the demo page, and serves it or tests it in Chromium.
+//! `cargo xtask web`: builds the checker and the chat page, and serves them or tests them in Chromium.
 
+mod bench;
 mod browser;
+mod chat_fixtures;
 mod chromium;
 mod fixtures;
 mod server;
@@ -16,12 +18,13 @@ use clap::Parser;
 use tokio::runtime::Runtime;
 use xtask::process;
 
+use crate::server::Policy;
 use crate::toolchain::Toolchain;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Build the browser demo and serve it, or test the library in Chromium
+    /// Build the checker and the chat page and serve them, or test them and the library in Chromium
     Web(Arguments),
 }
 
@@ -34,12 +37,20 @@ struct Arguments {
     /// Only run clippy on the wasm build
     #[arg(long, conflicts_with = "test")]
     clippy: bool,
+    /// Time whole models in Chromium on the GPU, beside wllama
+    #[arg(long, conflicts_with_all = ["test", "clippy"])]
+    bench: bool,
+    /// Take the pages from this folder, such as a copy of target/web/site, and build nothing
+    #[arg(long, value_name = "DIR", conflicts_with = "clippy")]
+    site: Option<PathBuf>,
     /// The port to serve the page on; 0 takes a free one
-    #[arg(long, default_value_t = 8080, conflicts_with_all = ["test", "clippy"])]
+    #[arg(long, default_value_t = 8080, conflicts_with_all = ["test", "clippy", "bench"])]
     port: u16,
-    /// Serve this GGUF file too, for the page to read by ranged requests
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["test", "clippy"])]
+    /// Serve this GGUF file too, for the pages to read
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["test", "clippy", "bench"])]
     model: Option<PathBuf>,
+    #[command(flatten)]
+    of_bench: bench::Arguments,
 }
 
 fn main() -> ExitCode {
@@ -52,13 +63,17 @@ fn run(arguments: &Arguments) -> Result<()> {
         ensure!(model.is_file(), "{model:?} is not a file");
     }
     let dir = process::target_dir()?.join("web");
-    let toolchain = Toolchain::provide(&dir)?;
     if arguments.clippy {
-        let packages = ["lutquant", "lutquant-wgpu30", "lutquant-web"].map(|name| format!("--package={name}"));
-        return process::run(toolchain.cargo("clippy")?.args(packages).args(["--", "-D", "warnings"]));
+        let packages =
+            ["lutquant", "lutquant-wgpu30", "lutquant-llama", "lutquant-llama-wgpu30"].iter().chain(&site::PAGES);
+        let packages = packages.map(|name| format!("--package={name}"));
+        return process::run(Toolchain::provide(&dir)?.cargo("clippy")?.args(packages).args(["--", "-D", "warnings"]));
     }
-    let mut files = server::files_in(&site::build(&toolchain, &dir)?)?;
-    let runtime = Runtime::new()?;
+    let site = arguments.site.clone().map_or_else(|| site::build(&Toolchain::provide(&dir)?, &dir), Ok)?;
+    let (mut files, runtime) = (server::files_in(&site)?, Runtime::new()?);
+    if arguments.bench {
+        return runtime.block_on(bench::run(files, &arguments.of_bench));
+    }
     if let Some(filter) = &arguments.test {
         if !runtime.block_on(test::run(files, filter, &dir))? {
             // An error message would take the last line from the count.
@@ -68,8 +83,8 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
 
     files.extend(arguments.model.clone().map(|model| ("model.gguf".into(), model)));
-    let url = runtime.block_on(server::start(arguments.port, files))?;
+    let url = runtime.block_on(server::start(arguments.port, files, Policy::OwnOrigin))?;
     let query = if arguments.model.is_some() { "?url=model.gguf" } else { "" };
-    println!("Serving the demo at {url}{query} until Ctrl-C.");
+    println!("Serving the checker at {url}{query} and the chat at {url}chat.html{query} until Ctrl-C.");
     runtime.block_on(std::future::pending())
 }

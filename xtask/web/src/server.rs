@@ -10,20 +10,42 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, HOST};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use tokio::net::TcpListener;
+use tower_http::cors::CorsLayer;
 use tower_http::services::ServeFile;
 
 /// Files under their names in a URL. A request is only ever looked up here, so it can reach no other file.
 pub type Files = BTreeMap<String, PathBuf>;
 
+/// How the files stand to other origins.
+pub enum Policy {
+    OwnOrigin,
+    /// As with a model hub. It is for the tests' own files.
+    AnyOrigin,
+    /// Pages may then share memory between threads, as wllama does.
+    Isolated,
+}
+
 /// Serves until the program ends, and returns the URL.
-pub async fn start(port: u16, files: Files) -> Result<String> {
+pub async fn start(port: u16, files: Files, policy: Policy) -> Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let url = format!("http://{}/", listener.local_addr()?);
-    tokio::spawn(axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(files))).into_future());
+    let router = Router::new().fallback(answer).with_state(Arc::new(files));
+    let router = match policy {
+        Policy::OwnOrigin => router,
+        Policy::AnyOrigin => router.layer(CorsLayer::permissive()),
+        Policy::Isolated => router.layer(map_response(|response: Response| async {
+            (
+                [("cross-origin-opener-policy", "same-origin"), ("cross-origin-embedder-policy", "require-corp")],
+                response,
+            )
+        })),
+    };
+    tokio::spawn(axum::serve(listener, router).into_future());
     Ok(url)
 }
 
@@ -56,7 +78,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join("digits"), "0123456789").unwrap();
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let url = runtime.block_on(start(0, files_in(dir.path()).unwrap())).unwrap();
+        let url = runtime.block_on(start(0, files_in(dir.path()).unwrap(), Policy::OwnOrigin)).unwrap();
         std::fs::write(dir.path().join("unlisted"), "0123456789").unwrap();
         for (path, headers, status, end) in [
             ("/digits?a=b", "Host: localhost:1", "200", "\r\n0123456789"),

@@ -11,8 +11,8 @@ use lutquant::files::Escaped;
 use serde::Deserialize;
 
 use crate::browser::{Browser, Launch};
-use crate::server::{self, Files, files_in};
-use crate::{chromium, fixtures, site};
+use crate::server::{self, Files, Policy, files_in};
+use crate::{chat_fixtures, chromium, fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;
@@ -26,12 +26,15 @@ enum Outcome {
 
 /// Returns whether every test passed.
 pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
-    let launch = chromium::launch()?;
+    let launch = chromium::launch(chromium::Adapter::Software)?;
     let scratch = tempfile::tempdir_in(dir)?;
     fixtures::write(scratch.path())?;
+    chat_fixtures::write(scratch.path()).await?;
+    let open = server::start(0, files_in(scratch.path())?, Policy::AnyOrigin).await?;
+    let closed = server::start(0, files_in(scratch.path())?, Policy::OwnOrigin).await?;
     files.extend(files_in(scratch.path())?);
     files.extend(files_in(&site::crates_dir().join("lutquant-web/tests"))?);
-    let page = server::start(0, files).await? + "run.html";
+    let page = format!("{}run.html?open={open}&closed={closed}", server::start(0, files, Policy::OwnOrigin).await?);
 
     let browser = Browser::open(&launch, &page).await?;
     let names = browser.call("testNames()").await;

@@ -11,8 +11,7 @@ mod frame_loop;
 mod fused_norm;
 pub mod matmul;
 pub mod model;
-mod model_file;
-mod model_peer;
+pub mod model_peer;
 mod plain;
 mod read;
 pub mod results;
@@ -38,6 +37,9 @@ pub struct Arguments {
     /// Only these formats [default: the lookup-table formats, Q4_K, Q6_K, Q8_0 and those below 3 bits without a table]
     #[arg(long, value_delimiter = ',')]
     format: Vec<Format>,
+    /// Only these whole models [default: all but 1B]
+    #[arg(long, value_delimiter = ',', value_parser = xtask_models::REAL_MODELS)]
+    model: Vec<String>,
     /// Only these numbers of columns or tokens
     #[arg(short, long, value_delimiter = ',')]
     n: Vec<usize>,
@@ -101,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     println!("{}, {}\n{}", results.adapter, results.driver, Row::HEADING);
     let mut bench =
         Bench { arguments, devices, peer, is_software: adapter.device_type == wgpu::DeviceType::Cpu, results };
-    for &op in Op::value_variants().iter().filter(|op| arguments.op.is_empty() || arguments.op.contains(op)) {
+    for &op in Op::value_variants().iter().filter(|&&op| arguments.wants(op)) {
         match op {
             Op::Matmul => matmul::run(&mut bench)?,
             _ if arguments.check_only => {}
@@ -113,11 +115,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::Dequantize => rows::dequantize(&mut bench)?,
             Op::GetRows => rows::get_rows(&mut bench)?,
             Op::E2m1 => e2m1::run(&mut bench)?,
-            Op::Tg128 | Op::Pp512 => model::run(&mut bench, op)?,
+            // Together, since they share files of gigabytes.
+            Op::Tg128 | Op::Pp512 | Op::Tg128D8192 | Op::Pp512D8192 => {}
             Op::Upload => upload::run(&mut bench)?,
             Op::Read => read::run(&mut bench)?,
             Op::FrameLoop => frame_loop::run(&mut bench)?,
         }
+    }
+    if !arguments.check_only {
+        model::run(&mut bench)?;
     }
     bench.results.print_means();
     Ok(())
@@ -131,6 +137,12 @@ pub fn open_device(limits: Limits) -> Result<Context> {
         .experimental_features(experimental)
         .optional_features(wgpu::Features::TIMESTAMP_QUERY);
     Ok(pollster::block_on(request.open())?)
+}
+
+impl Arguments {
+    fn wants(&self, op: Op) -> bool {
+        self.op.is_empty() || self.op.contains(&op)
+    }
 }
 
 impl Bench<'_> {

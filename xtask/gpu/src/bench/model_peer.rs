@@ -14,9 +14,9 @@ struct Report {
     samples_ns: Vec<f64>,
 }
 
-/// The program in the folder of the peer's libraries, or in the `bin` in or beside it.
-pub fn find(folder: &Path) -> Option<PathBuf> {
-    let name = format!("llama-bench{}", std::env::consts::EXE_SUFFIX);
+/// A program in the folder of the peer's libraries, or in the `bin` in or beside it.
+pub fn find(folder: &Path, program: &str) -> Option<PathBuf> {
+    let name = format!("{program}{}", std::env::consts::EXE_SUFFIX);
     ["", "bin", "../bin"].into_iter().map(|within| folder.join(within).join(&name)).find(|path| path.is_file())
 }
 
@@ -25,6 +25,7 @@ pub fn time(program: &Path, model: &Path, test: Test, adapter: &str) -> Result<f
     let mut command = Command::new(program);
     command.arg("--model").arg(model).args(["-ngl", "99", "--flash-attn", "1", "--output", "json"]);
     command.args(["--n-prompt", &test.prompt.to_string(), "--n-gen", &test.generated.to_string()]);
+    command.args(["--n-depth", &test.depth.to_string()]);
     let output = command.output().with_context(|| format!("cannot run {}", program.display()))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "llama-bench failed: {}", complaint.lines().last().unwrap_or_default());

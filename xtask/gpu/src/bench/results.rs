@@ -26,7 +26,7 @@ pub struct Row {
     pub n: usize,
     pub precision: Precision,
     pub limits: Limits,
-    /// The model whose sizes a layer has.
+    /// The model whose sizes a layer has, or a whole model other than Llama-3-8B.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// `m` and `k`, where they are not the op's usual ones.
@@ -69,6 +69,12 @@ pub enum Op {
     FusedNorm,
     ExpertLayer,
     DeltaNet,
+    #[serde(rename = "tg128_d8192")]
+    #[value(name = "tg128_d8192")]
+    Tg128D8192,
+    #[serde(rename = "pp512_d8192")]
+    #[value(name = "pp512_d8192")]
+    Pp512D8192,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -173,7 +179,7 @@ impl Results {
         let earlier = path.exists().then(|| Self::load(path)).transpose()?;
         let earlier = earlier.filter(|earlier| (&earlier.adapter, &earlier.driver) == (&adapter.name, &driver));
         let (earlier_peer, rows) = earlier.map(|earlier| (earlier.peer, earlier.rows)).unwrap_or_default();
-        let commit = commit.or_else(checked_out_commit).unwrap_or_else(|| "unknown".into());
+        let commit = commit.or_else(xtask::process::commit).unwrap_or_else(|| "unknown".into());
         Ok(Self { adapter: adapter.name.clone(), driver, commit, peer: peer.or(earlier_peer), rows })
     }
 
@@ -222,9 +228,4 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
 /// A value as the command line and the JSON spell it.
 pub fn name(value: &impl ValueEnum) -> String {
     value.to_possible_value().map_or(String::new(), |value| value.get_name().into())
-}
-
-fn checked_out_commit() -> Option<String> {
-    let output = std::process::Command::new("git").args(["describe", "--always", "--dirty"]).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
 }

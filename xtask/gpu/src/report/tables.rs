@@ -43,7 +43,7 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
         }
         "models" => (
             "Test | Ours, µs a token | Peer | Ratio | Our kernels | The app's | Gaps | Weights ÷ file | First token, s",
-            of(Op::Tg128).chain(of(Op::Pp512)).map(model).collect(),
+            [Op::Tg128, Op::Pp512, Op::Tg128D8192, Op::Pp512D8192].into_iter().flat_map(of).map(model).collect(),
         ),
         "upload" => (
             "Format | Rows | ms | GB/s | Extra host memory, MiB | GPU bytes ÷ file",
@@ -171,7 +171,9 @@ fn e2m1(row: &Row) -> Line {
 fn model(row: &Row) -> Line {
     let split = ["library_us", "app_us", "gaps_us"].map(|name| time(row.details.get(name).copied()));
     let rest = [detail(row, "gpu_bytes_per_file_byte", 3), detail(row, "first_token_s", 1)];
-    [against_peer(format!("{} {}", name(&row.op), row.format.to_uppercase()), row), split.into(), rest.into()].concat()
+    let label =
+        format!("{} {} {}", row.model.as_deref().unwrap_or("Llama-3-8B"), row.format.to_uppercase(), name(&row.op));
+    [against_peer(label, row), split.into(), rest.into()].concat()
 }
 
 fn upload(row: &Row) -> Line {

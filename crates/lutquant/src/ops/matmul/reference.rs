@@ -40,7 +40,11 @@ pub fn gate(gate: Gate, gates: &[f32], ups: &[f32]) -> Result<Vec<f32>> {
         let (g, up) = (f64::from(gates[index / (ups.len() / gates.len())]), f64::from(up));
         match gate {
             Gate::SwiGlu => g * sigmoid(g) * up,
-            Gate::SwiGluGptOss => g.min(7.0) * sigmoid(1.702 * g.min(7.0)) * (up.clamp(-7.0, 7.0) + 1.0),
+            Gate::SwiGluGptOss => {
+                // `min` would turn a NaN into 7.
+                let limited = if g > 7.0 { 7.0 } else { g };
+                limited * sigmoid(1.702 * limited) * (up.clamp(-7.0, 7.0) + 1.0)
+            }
             // (1 + tanh(v)) / 2 is sigmoid(2v), which does not cancel.
             Gate::GeGlu => g * sigmoid(2.0 * FRAC_2_PI.sqrt() * (g + 0.044715 * g.powi(3))) * up,
             Gate::Sigmoid => sigmoid(g) * up,
