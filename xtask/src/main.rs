@@ -53,6 +53,10 @@ enum Task {
     ReleaseCheck,
     /// Print the WGSL of a composed kernel
     Shader(Forwarded),
+    /// Compile the default kernels for AMD, Adreno and Apple GPUs, and fail if any spills registers
+    Vendors(Forwarded),
+    /// Put the catalogue's HLSL through Microsoft's DXC, and a sample through FXC
+    Hlsl(Forwarded),
     /// Build the checker and the chat page and serve them, or test them and the library in Chromium
     Web(Forwarded),
 }
@@ -75,7 +79,8 @@ fn main() -> ExitCode {
         Task::Eframe(Forwarded { arguments }) => apart::run("eframe", &arguments),
         Task::Package => package::run(),
         Task::ReleaseCheck => release::run(),
-        Task::Agree(_) | Task::Bench(_) | Task::Fixtures(_) | Task::Sweep(_) | Task::Shader(_) => forward("xtask-gpu"),
+        Task::Agree(_) | Task::Bench(_) | Task::Fixtures(_) | Task::Sweep(_) => forward("xtask-gpu"),
+        Task::Shader(_) | Task::Vendors(_) | Task::Hlsl(_) => forward("xtask-gpu"),
         Task::Web(_) => forward("xtask-web"),
     })
 }

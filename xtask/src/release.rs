@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use xtask::process;
 use xtask::rust::CondaRust;
 
+use crate::programs::Programs;
 use crate::{frameworks, package};
 
 /// The commit whose public API every release keeps.
@@ -20,6 +21,9 @@ const STEPS: &[(&str, Step)] = &[
     ("the public API against the baseline", public_api),
     ("the workspace on the stated Rust version", stated_rust),
     ("the programs for bevy, eframe and burn", frameworks::check),
+    ("the default kernels on other vendors' compilers", || task("xtask-gpu", &["vendors"])),
+    ("the HLSL on Microsoft's compilers", || task("xtask-gpu", &["hlsl"])),
+    ("the browser tests in Firefox", || task("xtask-web", &["web", "--test", "--firefox"])),
 ];
 
 pub fn run() -> Result<()> {
@@ -29,6 +33,11 @@ pub fn run() -> Result<()> {
     }
     println!("All {} checks passed.", STEPS.len());
     Ok(())
+}
+
+fn task(program: &str, arguments: &[&str]) -> Result<()> {
+    let programs = Programs::build(&[program])?;
+    process::run(programs.command(program).args(arguments))
 }
 
 /// The tool passes over unpublished crates and `#[doc(hidden)]` items.

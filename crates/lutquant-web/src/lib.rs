@@ -3,6 +3,7 @@
 //! To load a model in your own page, start from `source.rs` and `model.rs`.
 #![cfg(target_family = "wasm")]
 
+mod chain;
 mod check;
 mod demo;
 mod failure;

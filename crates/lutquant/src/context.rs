@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::call::Workspace;
-use crate::device::{DeviceTraits, Loss, Pipelines, join_in_slices, lock};
+use crate::device::{DeviceTraits, Loss, Pipelines, SubgroupOrder, join_in_slices, lock};
 use crate::error::Result;
 use crate::tune::Choices;
 use crate::{Capabilities, Error, Format};
@@ -11,7 +11,9 @@ use crate::{Capabilities, Error, Format};
 /// lutquant's state on one device: its pipelines, lookup tables and scratch memory.
 ///
 /// It is cheap to clone, and natively it is `Send + Sync`, as is everything made from it. It never changes the
-/// device's error handlers, and only uploads, joins and the calls that return host data submit to the queue.
+/// device's error handlers, and only uploads, joins and the calls that return host data submit to the queue. The
+/// first upload also runs a small check of the device's subgroups. If an op on subgroups is prepared before any
+/// upload, its `prepare` submits that check.
 ///
 /// Natively it compiles, repacks and polls the device on threads of its own, which start and end with it. So wgpu may
 /// run the app's own callbacks, such as that of `map_async`, on one of them.
@@ -28,6 +30,8 @@ pub(crate) struct State {
     pub workspace: Workspace,
     pub tables: Mutex<HashMap<Format, wgpu::Buffer>>,
     pub choices: Mutex<Choices>,
+    pub subgroup_order: SubgroupOrder,
+    pub listed_traits: DeviceTraits,
     /// The self-test may take features away.
     pub traits: Mutex<DeviceTraits>,
 }
@@ -35,6 +39,7 @@ pub(crate) struct State {
 impl Context {
     /// A context on the caller's device. [`device_descriptor`](crate::device_descriptor) says what is worth requesting.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, capabilities: Capabilities) -> Self {
+        let listed_traits = DeviceTraits::of(device, capabilities);
         Self(Arc::new(State {
             device: device.clone(),
             queue: queue.clone(),
@@ -45,7 +50,9 @@ impl Context {
             workspace: Workspace::default(),
             tables: Mutex::default(),
             choices: Mutex::default(),
-            traits: Mutex::new(DeviceTraits::of(device, capabilities)),
+            subgroup_order: SubgroupOrder::default(),
+            listed_traits,
+            traits: Mutex::new(listed_traits.usable_on(device.adapter_info().backend)),
         }))
     }
 
@@ -65,13 +72,13 @@ impl Context {
         self.0.workspace.bytes()
     }
 
-    /// How many pipelines the context has built. Ops with the same format, row length and kernel share one.
+    /// How many pipelines the context has built for ops. Those with the same format, row length and kernel share one.
     pub fn pipeline_count(&self) -> usize {
         self.0.pipelines.count()
     }
 
     /// The size of the square cooperative matrices, of f16 with f32 sums, that kernels on this device may use, for an
-    /// app's own shaders. There is none once the self-test has found them wrong.
+    /// app's own shaders. There is none on Metal, or once the self-test has found them wrong.
     pub fn cooperative_matrix_size(&self) -> Option<u32> {
         self.traits().mma_dim
     }

@@ -24,6 +24,16 @@ fn load_four_rows(tile: u32, vector: u32, chunk: u32) -> FourRows {
     return words;
 }
 
+// For a format of floats, whose words are in the order of its weights: a chunk that starts with this pair of quads, and
+// goes on with zeros.
+fn load_as_first_pair(tile: u32, vector: u32, chunk: u32, pair: u32) -> FourRows {
+    var words: FourRows;
+    for (var word = 0u; word < WORDS / 4u; word++) { // unroll
+        words[word] = weights[(tile * ROW_WORDS + (pair * (WORDS / 4u) + word) * CHUNKS + chunk) * TILE_VECTORS + vector];
+    }
+    return words;
+}
+
 fn one_of_four(four: FourRows, row: u32) -> Words {
     var words: Words;
     for (var word = 0u; word < WORDS; word++) { // unroll

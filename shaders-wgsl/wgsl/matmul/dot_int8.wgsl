@@ -1,10 +1,11 @@
-// The dot products of matmul/gemv in int8, four to an instruction.
+// The dot products of matmul/gemv in int8.
 //
 // Either quantize_x/int8 has quantized the activations, or each workgroup does so *inline*, into its own memory, which
 // saves a dispatch. Both lay a column out as the first halves of its chunks, their second halves, then their scales.
 
 // import common/weights: CHUNKS
-// import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
+// import lutquant-block/chunk_integers: Chunk
+// import matmul/add_chunk: QuantizedX, add_chunk, load_quantized_x
 // import matmul/norm: HAS_NORM, Squares
 // import matmul/slots: SUMMED_SLOTS
 // import quantize_x/rounding: int8_scale_for, largest_of, quantized
@@ -27,45 +28,13 @@ struct LoadedX {
     gains: array<mat2x4<f32>, select(1u, COLUMN_LOADS, HAS_NORM)>,
 }
 
-// A chunk of one column.
-struct QuantizedX {
-    low: vec4<u32>,
-    high: vec4<u32>,
-    scale: f32,
-}
-
 // Adds the products of one chunk of four rows with every column.
 fn add_dots(
     sums: ptr<function, Sums>, squares: ptr<function, Squares>, rows: array<Chunk, 4>, x_starts: XStarts, chunk: u32,
 ) {
     for (var column = 0u; column < BLOCK_N; column++) { // unroll
-        let x = read_x(x_starts[column], column, chunk);
-        let before = (*sums)[column];
-        (*sums)[column] = vec4(
-            add_chunk(before.x, rows[0], x), add_chunk(before.y, rows[1], x),
-            add_chunk(before.z, rows[2], x), add_chunk(before.w, rows[3], x),
-        );
+        (*sums)[column] = add_chunk((*sums)[column], rows, read_x(x_starts[column], column, chunk));
     }
-}
-
-// With one scale for the chunk, the second half's dot starts from the first's, and so holds both.
-fn add_chunk(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
-    let quads = chunk.quads;
-    let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, 0);
-    let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, 0, SCALE_PER_HALF));
-    var halves = vec2(f32(low), f32(high)) * chunk.scales;
-    if HAS_OFFSETS {
-        const ONES = vec4(0x01010101u);
-        let low_sum = dot_16(ONES, x.low, 0);
-        let high_sum = dot_16(ONES, x.high, select(low_sum, 0, SCALE_PER_HALF));
-        halves = fma(vec2(f32(low_sum), f32(high_sum)), chunk.offsets, halves);
-    }
-    // The scale of x comes last. It may lie anywhere in f32's range, so any earlier product with it could overflow.
-    return fma(select(halves.y, halves.x + halves.y, SCALE_PER_HALF), x.scale * chunk.gain, sum);
-}
-
-fn dot_16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
-    return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
 }
 
 fn read_x(x_start: u32, column: u32, chunk: u32) -> QuantizedX {
@@ -74,8 +43,7 @@ fn read_x(x_start: u32, column: u32, chunk: u32) -> QuantizedX {
         let scale = scratch[column * COLUMN_WORDS + 8u * X_CHUNKS + chunk];
         return QuantizedX(scratch_vector(codes), scratch_vector(codes + 4u * X_CHUNKS), bitcast<f32>(scale));
     }
-    let scale = x_vectors[x_start + 2u * CHUNKS + chunk / 4u][chunk % 4u];
-    return QuantizedX(x_vectors[x_start + chunk], x_vectors[x_start + CHUNKS + chunk], bitcast<f32>(scale));
+    return load_quantized_x(x_start, chunk);
 }
 
 fn scratch_vector(at: u32) -> vec4<u32> {

@@ -99,8 +99,10 @@ fn main(
         clear_if_no_expert(job, first_row, thread);
         return;
     }
-    // With subgroups narrower than MAX_WIDTH, the surplus ones repeat the work of others and store nothing.
     let subtile = thread / width / SPLIT_K;
+    // With subgroups narrower than MAX_WIDTH, the surplus ones only help to stage. Up to 32 lanes, no GPU that chooses
+    // this kernel varies its width, so the branch is left out, and any surplus ones repeat the work of others.
+    let multiplies = MAX_WIDTH <= 32u || subtile < SUBTILES;
     let split = thread / width % SPLIT_K;
     let corner = corner_of(subtile % SUBTILES);
     let own_lines = vec2(line_start(corner.x), line_start(BLOCK_M + corner.y)) + split * FRAGS_K * MMA_DIM / 4u;
@@ -125,16 +127,20 @@ fn main(
         let decoded = decode_w(sources, next_w, step + 1u, thread);
         var fragments: Fragments;
         for (var k = 0u; k < FRAGS_K; k++) { // unroll
-            fragments = load_fragments(own_lines + k * MMA_DIM / 4u);
-            if k + 1u < FRAGS_K {
-                multiply(&sums, fragments);
+            if multiplies {
+                fragments = load_fragments(own_lines + k * MMA_DIM / 4u);
+                if k + 1u < FRAGS_K {
+                    multiply(&sums, fragments);
+                }
             }
         }
         workgroupBarrier();
         stage_x(next_x, thread);
         stage_w(decoded, thread);
         // The step's last multiplication comes after those stores, and hides their latency.
-        multiply(&sums, fragments);
+        if multiplies {
+            multiply(&sums, fragments);
+        }
         next_w = later_w;
     }
     store_sums(&sums, job, first_row, subtile, split, thread);

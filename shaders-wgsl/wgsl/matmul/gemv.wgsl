@@ -1,4 +1,4 @@
-// y = W · x, with sums in registers: for a few columns, and for any number where there are no matrix cores.
+// y = W · x, with sums in registers: for a few columns, and as the baseline for any number.
 //
 // A thread owns four rows by BLOCK_N columns, over every SPLIT_K-th chunk of k. It decodes each of its weights once for
 // all of its columns. Threads exchange nothing until the end, when the workgroup reduces the splits of each row.
@@ -9,6 +9,7 @@
 // import matmul/jobs: BATCHED, JOBS, Job, MatmulArgs, PER_SLOT, PER_TOKEN, ROUTED
 // import matmul/jobs: first_tile_of, is_in_this_segment, job_at, x_start_of
 // import matmul/norm: HAS_NORM, SQUARE_SUMS, inverse_rms, stage_squares
+// import matmul/quad_dots: add_dots_by_pairs
 // import matmul/slots: SLOT_SPLITS, Slot, slot_of, weighted
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
@@ -20,6 +21,8 @@ const TILES = 1u; // param: its tiles of rows
 const VECTORS = 4u; // param: the threads across a tile: TILE_VECTORS, or fewer if the workgroup takes part of one
 const SPLIT_K = 8u; // param: the threads that share a row
 const PREFETCH = 1u; // param: the chunks that a thread loads before it decodes the first
+const IS_LEAN = false; // param: whether to spare registers, by loading nothing before its use
+const READS_PAIRS = false; // param: whether a chunk is loaded in parts, which only one of floats can be
 const FOLD = 1u; // param: the neighbouring splits that are reduced to one partial sum; 1 without subgroups
 const REDUCE_N = 1u; // param: the columns whose partial sums are in workgroup memory at a time
 const BLOCK_M = TILES * VECTORS * 4u;
@@ -34,7 +37,7 @@ const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
 const HAS_LONG_STAGING = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u && (TABLE_LOADS > 0u || HAS_NORM);
 // Whether the first weights load during the staging. Their latency shows where there is little else to do.
 // With several steps, a table of more entries than there are threads makes that slower.
-const PRELOADS = STEPS == 1u || (HAS_LONG_STAGING && TABLE_LOADS <= 1u);
+const PRELOADS = !IS_LEAN && (STEPS == 1u || (HAS_LONG_STAGING && TABLE_LOADS <= 1u));
 
 const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
 const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
@@ -107,19 +110,20 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     var sums: Sums;
     for (var step = 0u; step < STEPS; step++) {
         for (var i = 0u; i < PREFETCH; i++) { // unroll
-            if !PRELOADS || step > 0u || i > 0u {
+            if !READS_PAIRS && (!PRELOADS || step > 0u || i > 0u) {
                 words[i] = load_four_rows(tile, vector, within_row((step * PREFETCH + i) * SLOT_SPLITS + first_chunk));
             }
         }
         for (var i = 0u; i < PREFETCH; i++) { // unroll
             let chunk = (step * PREFETCH + i) * SLOT_SPLITS + first_chunk;
             if HAS_WHOLE_STEPS || chunk < CHUNKS {
-                var rows: array<Chunk, 4>;
-                for (var row = 0u; row < 4u; row++) { // unroll
-                    rows[row] = decode(one_of_four(words[i], row), chunk);
+                if READS_PAIRS {
+                    add_dots_by_pairs(&sums, &squares, tile, vector, x_starts, chunk);
+                } else {
+                    // Where a workgroup sums several slots, their inputs follow each other.
+                    let x_chunk = split / SLOT_SPLITS * CHUNKS + chunk;
+                    add_dots(&sums, &squares, decode_four(words[i], chunk), x_starts, x_chunk);
                 }
-                // Where a workgroup sums several slots, their inputs follow each other.
-                add_dots(&sums, &squares, rows, x_starts, split / SLOT_SPLITS * CHUNKS + chunk);
             }
         }
     }
@@ -130,6 +134,14 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
         stage_squares(squares, thread, subgroup_width(group));
     }
     reduce_and_store(sums, own_scales_and_biases, job, first_row, thread, subgroup_width(group));
+}
+
+fn decode_four(words: FourRows, chunk: u32) -> array<Chunk, 4> {
+    var rows: array<Chunk, 4>;
+    for (var row = 0u; row < 4u; row++) { // unroll
+        rows[row] = decode(one_of_four(words, row), chunk);
+    }
+    return rows;
 }
 
 fn within_row(chunk: u32) -> u32 {

@@ -1,4 +1,4 @@
-// Normalises activations for matmul/dot_f32, and pads them to whole chunks.
+// Normalises activations for the f32 matmuls, and pads them to whole chunks.
 
 // import quantize_x/norm: normalised
 // import quantize_x/source: HELD_QUADS, QuantizeArgs, load_quads

@@ -1,4 +1,4 @@
-// Quantizes activations to int8 for matmul/dot_int8. A column becomes the first halves of its chunks, their second
+// Quantizes activations to int8 for matmul/add_chunk. A column becomes the first halves of its chunks, their second
 // halves, then their scales. A thread quantizes QUADS quads, and the eight threads of a chunk agree on its scale.
 
 // import quantize_x/norm: HAS_NORM, normalised

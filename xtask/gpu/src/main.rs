@@ -6,11 +6,13 @@ mod agree;
 mod bench;
 mod fixtures;
 mod ggml;
+mod hlsl;
 mod layers;
 mod report;
 mod rerun;
 mod shader;
 mod sweep;
+mod vendors;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,14 @@ enum Task {
     Sweep(sweep::Arguments),
     /// Print the WGSL of a composed kernel
     Shader(shader::Arguments),
+    /// Compile the default kernels for AMD, Adreno and Apple GPUs, and fail if any spills registers
+    Vendors(vendors::Arguments),
+    /// Put the catalogue's HLSL through Microsoft's DXC, and a sample through FXC
+    Hlsl,
+    #[command(name = vendors::compile::TASK, hide = true)]
+    CompileDefaults(vendors::compile::Arguments),
+    #[command(name = bench::plain_peer::TASK, hide = true)]
+    PlainPeer(bench::plain_peer::Arguments),
     #[command(name = rerun::PROBE_TASK, hide = true)]
     Adapters,
     #[command(name = bench::model::FIRST_TOKEN_TASK, hide = true)]
@@ -43,6 +53,10 @@ fn main() -> ExitCode {
         Task::Fixtures(arguments) => fixtures::run(&arguments),
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
+        Task::Vendors(arguments) => vendors::run(&arguments),
+        Task::Hlsl => hlsl::run(),
+        Task::CompileDefaults(arguments) => vendors::compile::run(&arguments),
+        Task::PlainPeer(arguments) => bench::plain_peer::run(&arguments),
         Task::Adapters => {
             adapters::main();
             Ok(())

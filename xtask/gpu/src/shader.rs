@@ -42,7 +42,7 @@ enum Device {
     Bare,
     /// Subgroups and packed dots
     Browser,
-    /// Subgroups and 8×8 matrices
+    /// Subgroups, and emulated packed dots
     Metal,
     /// A large GPU with 16×16 matrices
     Discrete,

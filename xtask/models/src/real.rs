@@ -60,6 +60,22 @@ impl Recipe {
         }
     }
 
+    /// Two layers of the same sizes, one of each kind, and a small vocabulary.
+    pub fn shallow(self) -> Self {
+        let most = [("block_count", 2), ("vocab_size", 32768), ("full_attention_interval", 2)];
+        let kv_heads = self.keys["attention.head_count_kv"].as_array();
+        let kv_heads = kv_heads.and_then(|by_layer| by_layer.iter().filter_map(|heads| heads.as_i64()).max());
+        kv_heads
+            .into_iter()
+            .fold(self.at_most(&most), |recipe, heads| recipe.set("attention.head_count_kv", vec![0, heads as i32]))
+    }
+
+    fn at_most(self, most: &[(&str, u32)]) -> Self {
+        let sizes: Vec<(&str, u32)> =
+            most.iter().copied().filter(|&(key, most)| self.size(key) > most as usize).collect();
+        self.with_sizes(&sizes)
+    }
+
     /// The same kind of model in sizes that a software adapter runs at once.
     pub fn shrunk(self) -> Self {
         let most = [
@@ -75,11 +91,10 @@ impl Recipe {
             ("ssm.time_step_rank", 4),
             ("ssm.group_count", 2),
         ];
-        let sizes: Vec<(&str, u32)> = most.into_iter().filter(|&(key, most)| self.size(key) > most as usize).collect();
         let kv_heads = self.keys["attention.head_count_kv"].as_array().map(|by_layer| by_layer.iter().take(6));
         let kv_heads =
             kv_heads.map(|heads| heads.filter_map(|heads| Some(heads.as_i64()? as i32)).collect::<Vec<i32>>());
-        kv_heads.into_iter().fold(self.with_sizes(&sizes), |recipe, heads| recipe.set("attention.head_count_kv", heads))
+        kv_heads.into_iter().fold(self.at_most(&most), |recipe, heads| recipe.set("attention.head_count_kv", heads))
     }
 }
 

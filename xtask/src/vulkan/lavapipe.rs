@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 
+use crate::apt::{self, Release};
 use crate::process;
 
 const DRIVER: &str = "libvulkan_lvp.so";
@@ -59,44 +59,10 @@ fn fetch_with_micromamba(prefix: &Path, downloads: &Path) -> Result<()> {
     process::run(process::micromamba_create(prefix, downloads).args(["mesa-lavapipe", "libvulkan-loader"]))
 }
 
-/// apt works out which packages the system lacks. With lists and a cache of its own, it does so as any user.
 fn fetch_with_apt(prefix: &Path, downloads: &Path) -> Result<()> {
     eprintln!("Fetching lavapipe from the distribution's packages with apt-get.");
     start_afresh(prefix, downloads)?;
-    let (lists, archives) = (downloads.join("lists"), downloads.join("archives"));
-    fs::create_dir_all(lists.join("partial"))?;
-    fs::create_dir_all(archives.join("partial"))?;
-    // The system's hooks would act on the system's own lists and cache.
-    let settings = downloads.join("apt.conf");
-    fs::write(&settings, "#clear APT::Update;\n#clear DPkg;\nDebug::NoLocking true;\n")?;
-
-    let apt_get = |args: &[&str]| {
-        let mut command = Command::new("apt-get");
-        command.arg("-qq").arg("--config-file").arg(&settings);
-        for (option, dir) in [("State::Lists", &*lists), ("Cache", downloads), ("Cache::Archives", &*archives)] {
-            let mut setting = OsString::from(format!("Dir::{option}="));
-            setting.push(dir);
-            command.arg("--option").arg(setting);
-        }
-        process::run(command.args(args).stdout(Stdio::null()))
-    };
-    apt_get(&["update"])?;
-    apt_get(&[
-        "install",
-        "--download-only",
-        "--reinstall",
-        "--no-install-recommends",
-        "mesa-vulkan-drivers",
-        "libvulkan1",
-    ])?;
-
-    for entry in fs::read_dir(&archives)? {
-        let package = entry?.path();
-        if package.extension().is_some_and(|extension| extension == "deb") {
-            process::run(Command::new("dpkg-deb").arg("--extract").arg(&package).arg(prefix))?;
-        }
-    }
-    Ok(())
+    apt::unpack(Release::System, &["mesa-vulkan-drivers", "libvulkan1"], prefix, downloads)
 }
 
 fn start_afresh(prefix: &Path, downloads: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Makes sure that child processes have a GPU adapter: on Linux without one, by fetching lavapipe.
 
-mod lavapipe;
+pub mod lavapipe;
 
 use std::env;
 use std::ffi::OsString;

@@ -1,4 +1,5 @@
-// Times one engine on the file that was picked. Both take text and give text, and every digit is one token.
+// Times our matmuls, or one engine on the file that was picked. Both engines take text and give text, and every digit
+// is one token.
 
 import { keepGpuBusy } from "./clock.js";
 import { engines } from "./engines.js";
@@ -26,7 +27,7 @@ window.measure = async (name, { prompt, generated, isSoftware }) => {
     if (!isSoftware) await keepGpuBusy(300);
     const times = [];
     while (times.length < RUNS) times.push(await microseconds(run));
-    return times.sort((a, b) => a - b)[RUNS >> 1] / tokens;
+    return middle(times) / tokens;
   };
 
   let engine;
@@ -42,6 +43,24 @@ window.measure = async (name, { prompt, generated, isSoftware }) => {
     sampled: await median(generated, () => complete(1, generated, true)),
   };
 };
+
+/** Returns the kernels and the microseconds of a matmul, for each number of columns. */
+window.measureChain = async (format, columns, { isSoftware }) => {
+  const wasm = await import("./lutquant_web.js");
+  await wasm.default();
+  const chain = await wasm.Chain.open(format, ...(isSoftware ? [512, 256, 1] : [14336, 4096, 12]));
+  const results = [];
+  for (const n of columns) {
+    const [kernel, times] = [await chain.bind(n), []];
+    if (!isSoftware) await keepGpuBusy(300);
+    while (times.length < RUNS) times.push(await chain.time(isSoftware ? 4 : n <= 8 ? 480 : 48));
+    results.push([kernel, middle(times)]);
+  }
+  chain.close();
+  return results;
+};
+
+const middle = (times) => times.sort((a, b) => a - b)[times.length >> 1];
 
 async function microseconds(run) {
   const start = performance.now();

@@ -1,4 +1,5 @@
-//! `cargo xtask web --bench`: whole models in Chromium, beside wllama. Each engine gets a new browser for each model.
+//! `cargo xtask web --bench`: matmuls in Chromium, and whole models beside wllama. Each engine gets a new browser for
+//! each model.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use lutquant::Format;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use xtask_models::Recipe;
 
@@ -21,6 +23,7 @@ const PAGE: [(&str, &str); 4] = [
     ("engines.js", include_str!("../bench/engines.js")),
 ];
 const FORMAT: Format = Format::Iq2Xxs;
+const COLUMNS: [usize; 3] = [1, 8, 512];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The benchmark")]
@@ -29,8 +32,11 @@ pub struct Arguments {
     /// The folder of the npm package @wllama/wllama
     #[arg(long, value_name = "DIR")]
     peer: Option<PathBuf>,
-    /// The sizes of Llama to time
-    #[arg(long, value_delimiter = ',', value_parser = ["1B", "8B"], default_value = "1B,8B")]
+    /// The formats of the matmuls to time; none, if it is given without any
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "iq1_s,iq2_xxs,iq3_s,iq4_nl,mxfp4")]
+    format: Vec<Format>,
+    /// The sizes of Llama to time; none, if it is given without any
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = ["1B", "8B"], default_value = "1B,8B")]
     sizes: Vec<String>,
     /// Where the results go. Each model is written beside them while it is timed
     #[arg(long, value_name = "FILE", default_value = "target/bench-chromium.json")]
@@ -77,31 +83,37 @@ pub async fn run(mut files: Files, arguments: &Arguments) -> Result<()> {
         machine: Default::default(),
     };
     let (path, mut rows) = (scratch.path().join("model.gguf"), Vec::new());
-    for size in &arguments.sizes {
-        recipe(size, arguments.software).write(File::create(&path)?)?;
-        let ours = bench.measure("lutquant", &path).await?;
-        let theirs = if peer.is_some() { Some(bench.measure("wllama", &path).await?) } else { None };
-        let row = |op: &str, n: usize, time: fn(Times) -> f64| {
-            let (us, peer_us, format) =
-                (rounded(time(ours)), theirs.map(time).map(rounded), FORMAT.name().to_lowercase());
-            json!({ "op": op, "format": format, "n": n, "precision": "fast", "limits": "adapter", "model": size, "us": us, "peer_us": peer_us })
-        };
-        let mut generating = row("tg128", generated, |times| times.greedy);
-        generating["details"] = json!({ "sampled_us": rounded(ours.sampled) });
-        theirs.inspect(|theirs| generating["details"]["peer_sampled_us"] = rounded(theirs.sampled).into());
-        let new = [
-            generating,
-            row("pp512", prompt, |times| times.prompt),
-            row("first_token", prompt, |times| times.first_token),
-        ];
+    let mut report = |bench: &Bench, new: Vec<Value>| {
         new.iter().for_each(|row| println!("{row}"));
         rows.extend(new);
-
         let ([adapter, driver], commit) = (&bench.machine, arguments.commit.clone().or_else(xtask::process::commit));
         let results = json!({ "adapter": adapter, "driver": driver, "commit": commit, "peer": peer, "rows": rows });
-        fs::write(&arguments.output, format!("{results:#}\n"))?;
+        fs::write(&arguments.output, format!("{results:#}\n"))
+    };
+    for &format in &arguments.format {
+        let new = bench.matmuls(format).await?;
+        report(&bench, new)?;
+    }
+    for size in &arguments.sizes {
+        recipe(size, arguments.software).write(File::create(&path)?)?;
+        let ours = bench.engine("lutquant", &path).await?;
+        let theirs = if peer.is_some() { Some(bench.engine("wllama", &path).await?) } else { None };
+        let of_model = |op: &str, n: usize, time: fn(Times) -> f64| {
+            let mut row = row(op, FORMAT, n, time(ours));
+            (row["model"], row["peer_us"]) = (json!(size), json!(theirs.map(time).map(rounded)));
+            row
+        };
+        let mut generating = of_model("tg128", generated, |times| times.greedy);
+        generating["details"] = json!({ "sampled_us": rounded(ours.sampled) });
+        theirs.inspect(|theirs| generating["details"]["peer_sampled_us"] = rounded(theirs.sampled).into());
+        let reading = of_model("pp512", prompt, |times| times.prompt);
+        report(&bench, vec![generating, reading, of_model("first_token", prompt, |times| times.first_token)])?;
     }
     Ok(())
+}
+
+fn row(op: &str, format: Format, n: usize, us: f64) -> Value {
+    json!({ "op": op, "format": format.name().to_lowercase(), "n": n, "precision": "fast", "limits": "adapter", "us": rounded(us) })
 }
 
 /// Returns its name and version.
@@ -125,15 +137,35 @@ fn rounded(time: f64) -> f64 {
 }
 
 impl Bench {
-    async fn measure(&mut self, engine: &str, model: &Path) -> Result<Times> {
-        let browser = Browser::open(&self.launch, &self.page).await?;
-        let measure = async {
-            self.machine = [browser.call("adapterName()").await?, browser.call("navigator.userAgent").await?];
-            browser.pick(model).await?;
-            browser.call(&format!("measure({engine:?}, {})", self.settings)).await
+    async fn matmuls(&mut self, format: Format) -> Result<Vec<Value>> {
+        let script = format!("measureChain({:?}, {COLUMNS:?}, {})", format.name(), self.settings);
+        let times: Vec<(String, f64)> =
+            self.call(&script, None).await.with_context(|| format!("cannot time {format}"))?;
+        let with_kernel = |(n, (kernel, us)): (usize, (String, f64))| {
+            let mut row = row("matmul", format, n, us);
+            row["kernel"] = kernel.into();
+            row
         };
-        let times = measure.await;
+        Ok(COLUMNS.into_iter().zip(times).map(with_kernel).collect())
+    }
+
+    async fn engine(&mut self, name: &str, model: &Path) -> Result<Times> {
+        let script = format!("measure({name:?}, {})", self.settings);
+        self.call(&script, Some(model)).await.with_context(|| format!("cannot time {name}"))
+    }
+
+    /// In a new browser.
+    async fn call<T: DeserializeOwned>(&mut self, script: &str, model: Option<&Path>) -> Result<T> {
+        let browser = Browser::open(&self.launch, &self.page).await?;
+        let call = async {
+            self.machine = [browser.call("adapterName()").await?, browser.call("navigator.userAgent").await?];
+            if let Some(model) = model {
+                browser.pick(model).await?;
+            }
+            browser.call(script).await
+        };
+        let outcome = call.await;
         browser.close().await;
-        times.with_context(|| format!("cannot time {engine}"))
+        outcome
     }
 }

@@ -1,12 +1,8 @@
 //! Finds Chromium and its WebDriver server, and says how to run it without a window.
 
-use std::env;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
-use xtask::process;
+use xtask::{apt, process};
 
 use crate::browser::Launch;
 
@@ -50,38 +46,13 @@ pub enum Adapter {
 }
 
 pub fn launch(adapter: Adapter) -> Result<Launch> {
-    let browser = provide("CHROMIUM", &NAMES, "chromium")?;
-    let driver = provide("CHROMEDRIVER", &["chromedriver"], "chromium-driver")?;
+    let browser = apt::provide("CHROMIUM", &NAMES, &["chromium"])?;
+    let driver = apt::provide("CHROMEDRIVER", &["chromedriver"], &["chromium-driver"])?;
     let of_adapter = match adapter {
         Adapter::Software => ON_SOFTWARE,
         Adapter::Gpu => ON_A_GPU,
     };
     // It refuses to start as root with its sandbox.
-    let flags: Vec<_> = FLAGS.iter().chain(of_adapter).chain(is_root().then_some(&"--no-sandbox")).collect();
+    let flags: Vec<_> = FLAGS.iter().chain(of_adapter).chain(process::is_root().then_some(&"--no-sandbox")).collect();
     Ok(Launch { driver, capabilities: json!({ "goog:chromeOptions": { "binary": browser, "args": flags } }) })
-}
-
-/// The program that `variable` names, or one on the search path. As root with apt, it installs Debian's `package`.
-fn provide(variable: &str, names: &[&str], package: &str) -> Result<PathBuf> {
-    if let Some(named) = env::var_os(variable) {
-        return which::which(&named).with_context(|| format!("{variable} is {named:?}, which is not a program"));
-    }
-    let find = || names.iter().find_map(|name| which::which(name).ok());
-    let advice = format!(
-        "the browser tests need {}; install it (Debian: `sudo apt-get install {package}`), or set {variable} to its path",
-        names[0]
-    );
-    if find().is_none() && is_root() && process::is_installed("apt-get") {
-        eprintln!("Installing {package} with apt-get.");
-        for arguments in [&["update"][..], &["install", "--yes", "--no-install-recommends", package]] {
-            let mut apt_get = Command::new("apt-get");
-            apt_get.env("DEBIAN_FRONTEND", "noninteractive").arg("-qq").args(arguments).stdout(Stdio::null());
-            process::run(&mut apt_get).context(advice.clone())?;
-        }
-    }
-    find().context(advice)
-}
-
-fn is_root() -> bool {
-    cfg!(unix) && Command::new("id").arg("-u").output().is_ok_and(|output| output.stdout == b"0\n")
 }

@@ -4,6 +4,7 @@ mod bench;
 mod browser;
 mod chat_fixtures;
 mod chromium;
+mod firefox;
 mod fixtures;
 mod server;
 mod site;
@@ -18,6 +19,7 @@ use clap::Parser;
 use tokio::runtime::Runtime;
 use xtask::process;
 
+use crate::chromium::Adapter;
 use crate::server::Policy;
 use crate::toolchain::Toolchain;
 
@@ -34,10 +36,13 @@ struct Arguments {
     /// name the programs
     #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
     test: Option<String>,
+    /// Run the tests in Firefox instead, on lavapipe
+    #[arg(long, requires = "test")]
+    firefox: bool,
     /// Only run clippy on the wasm build
     #[arg(long, conflicts_with = "test")]
     clippy: bool,
-    /// Time whole models in Chromium on the GPU, beside wllama
+    /// Time matmuls in Chromium on the GPU, and whole models beside wllama
     #[arg(long, conflicts_with_all = ["test", "clippy"])]
     bench: bool,
     /// Take the pages from this folder, such as a copy of target/web/site, and build nothing
@@ -75,7 +80,8 @@ fn run(arguments: &Arguments) -> Result<()> {
         return runtime.block_on(bench::run(files, &arguments.of_bench));
     }
     if let Some(filter) = &arguments.test {
-        if !runtime.block_on(test::run(files, filter, &dir))? {
+        let launch = if arguments.firefox { firefox::launch(&dir) } else { chromium::launch(Adapter::Software) }?;
+        if !runtime.block_on(test::run(&launch, files, filter, &dir))? {
             // An error message would take the last line from the count.
             std::process::exit(1);
         }

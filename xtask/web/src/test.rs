@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::browser::{Browser, Launch};
 use crate::server::{self, Files, Policy, files_in};
-use crate::{chat_fixtures, chromium, fixtures, site};
+use crate::{chat_fixtures, fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;
@@ -25,8 +25,7 @@ enum Outcome {
 }
 
 /// Returns whether every test passed.
-pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
-    let launch = chromium::launch(chromium::Adapter::Software)?;
+pub async fn run(launch: &Launch, mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
     let scratch = tempfile::tempdir_in(dir)?;
     fixtures::write(scratch.path())?;
     chat_fixtures::write(scratch.path()).await?;
@@ -36,7 +35,7 @@ pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
     files.extend(files_in(&site::crates_dir().join("lutquant-web/tests"))?);
     let page = format!("{}run.html?open={open}&closed={closed}", server::start(0, files, Policy::OwnOrigin).await?);
 
-    let browser = Browser::open(&launch, &page).await?;
+    let browser = Browser::open(launch, &page).await?;
     let names = browser.call("testNames()").await;
     browser.close().await;
     let names: Vec<String> = names.context("cannot load the tests")?;
@@ -47,7 +46,7 @@ pub async fn run(mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
     let queue = RefCell::new(tests.iter().copied());
     let take = || queue.borrow_mut().next();
     let browsers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_BROWSERS));
-    let failures = try_join_all((0..browsers).map(|_| work(&launch, &page, take))).await?.concat();
+    let failures = try_join_all((0..browsers).map(|_| work(launch, &page, take))).await?.concat();
     failures.iter().for_each(|name| println!("FAILED {name}"));
     println!("{} passed, {} failed", tests.len() - failures.len(), failures.len());
     Ok(failures.is_empty())

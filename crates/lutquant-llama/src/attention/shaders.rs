@@ -49,7 +49,7 @@ pub struct Shaders<'a> {
 }
 
 impl Mma {
-    /// Where the core's matmuls use them too.
+    /// On a discrete GPU whose subgroups have one width.
     pub fn of(gpu: &Context) -> Option<Self> {
         let info = gpu.device().adapter_info();
         let suits =

@@ -25,7 +25,8 @@ impl Kernel {
             let source = shader.compose(compiler).map_err(|message| Error::Gpu { message })?;
             let mut module = None;
             let pipeline = scoped(&gpu, "compiling a shader", || {
-                create_pipeline(gpu.device(), module.insert(create_module(gpu.device(), &shader.label, &source.text)))
+                let module = module.insert(create_module(gpu.device(), &shader.label, &source.text));
+                create_pipeline(gpu.device(), &shader.label, module)
             });
             Ok::<_, Error>((pipeline, module.expect("the work has run"), source))
         };
@@ -71,9 +72,9 @@ fn create_module(device: &wgpu::Device, label: &str, text: &str) -> wgpu::Shader
     unsafe { device.create_shader_module_trusted(descriptor, checks) }
 }
 
-fn create_pipeline(device: &wgpu::Device, module: &wgpu::ShaderModule) -> ComputePipeline {
+fn create_pipeline(device: &wgpu::Device, label: &str, module: &wgpu::ShaderModule) -> ComputePipeline {
     device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: None,
+        label: Some(label),
         layout: None,
         module,
         entry_point: None,

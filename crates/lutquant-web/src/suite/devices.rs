@@ -33,6 +33,13 @@ pub async fn open(tier: Tier) -> Result<Context> {
     Ok(Context::new(&device, &queue, Capabilities::default()))
 }
 
+/// Other browsers may lack subgroups, and check shaders less strictly.
+pub fn is_chromium() -> bool {
+    web_sys::window()
+        .and_then(|window| window.navigator().user_agent().ok())
+        .is_some_and(|agent| agent.contains("Chrome/"))
+}
+
 pub fn add(list: &mut List) {
     let tier = list.tier;
     list.add("the device offers the kernels that the tests are meant to reach", async move |gpu| {
@@ -40,7 +47,9 @@ pub fn add(list: &mut List) {
         let names: Vec<_> = gpu.matmul(&weights).kernels().iter().map(|kernel| kernel.name()).collect();
         let (info, limits) = (gpu.device().adapter_info(), gpu.device().limits());
         if tier == Tier::Full {
-            assert!(names.contains(&"int8-subgroups"), "no subgroups or no packed dots: {names:?}");
+            let has_subgroups = is_chromium() || gpu.device().features().contains(wgpu::Features::SUBGROUP);
+            let fastest = if has_subgroups { "int8-subgroups" } else { "int8" };
+            assert!(names.contains(&fastest), "no {fastest} among {names:?}");
             let guest = Context::new(gpu.device(), gpu.queue(), Capabilities::of_device(gpu.device()));
             let kernels = guest.matmul(&upload(&guest, Format::Iq4Nl, &[1, 32]).await?).kernels();
             assert_eq!(kernels, gpu.matmul(&weights).kernels(), "the device alone tells less");

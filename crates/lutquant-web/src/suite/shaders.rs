@@ -3,19 +3,24 @@
 use anyhow::{Result, bail};
 use lutquant::{Context, catalogue, wgpu};
 
+use super::devices::is_chromium;
 use super::harness::cases::{List, Tier};
 
 pub fn add(list: &mut List) {
     let tier = list.tier;
     list.add("every shader of the catalogue compiles", async move |gpu| Ok(compile_all(gpu, tier).await));
-    list.add("a shader that only naga accepts is noticed", async |gpu| Ok(notices(gpu).await));
+    if is_chromium() {
+        list.add("a shader that only naga accepts is noticed", async |gpu| Ok(notices(gpu).await));
+    }
 }
 
 async fn compile_all(gpu: &Context, tier: Tier) -> String {
     let entries = catalogue::entries().into_iter().filter(|entry| entry.is_baseline() == (tier == Tier::Bare));
+    let has_subgroups = gpu.device().features().contains(wgpu::Features::SUBGROUP);
     let (mut count, mut refusals) = (0, Vec::new());
     for entry in entries {
-        let Some(source) = entry.browser_source() else { continue };
+        let could_get = |source: &String| has_subgroups || !source.contains("enable subgroups;");
+        let Some(source) = entry.browser_source().filter(could_get) else { continue };
         count += 1;
         refusals.extend(compile(gpu, &source).await.err().map(|error| format!("{}: {error}", entry.name)));
     }

@@ -1,5 +1,7 @@
 use wgpu::{Backend, CooperativeScalarType, Features};
 
+use super::gpus::{AMD, NVIDIA};
+
 /// What kernels may use beyond the features and limits of their device, which a device does not list.
 ///
 /// Use [`of`](Self::of) if you have the adapter, and else [`of_device`](Self::of_device). The default is safe on any
@@ -20,12 +22,10 @@ impl Capabilities {
     /// What can be told from the device alone. It differs from [`of`](Self::of) only in leaving out the cooperative
     /// matrices of GPUs whose shapes are not known: on Vulkan, all but NVIDIA's and AMD's.
     pub fn of_device(device: &wgpu::Device) -> Self {
-        const NVIDIA: u32 = 0x10DE;
-        const AMD: u32 = 0x1002;
         let info = device.adapter_info();
-        let mma_dim = match (info.backend, info.vendor) {
-            (Backend::Vulkan, NVIDIA | AMD) => Some(16),
-            (Backend::Metal, _) => Some(8),
+        let mma_dim = match info.backend {
+            Backend::Vulkan if [NVIDIA.0, AMD.0].contains(&info.vendor) => Some(16),
+            Backend::Metal => Some(8),
             _ => None,
         };
         Self {

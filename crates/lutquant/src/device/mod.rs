@@ -3,12 +3,15 @@
 mod background;
 mod capabilities;
 mod completion;
+pub(crate) mod gpus;
 mod host;
+mod identity;
 mod loss;
 mod pace;
 mod pipelines;
 mod request;
 mod scope;
+mod subgroup_order;
 mod traits;
 mod transfer;
 pub(crate) mod wgpu_version;
@@ -24,6 +27,7 @@ pub(crate) use loss::Loss;
 pub(crate) use pace::{Pace, STEP_BYTES, join_in_slices};
 pub(crate) use pipelines::{Pipeline, Pipelines, Program};
 pub use request::DeviceRequest;
+pub(crate) use subgroup_order::SubgroupOrder;
 pub(crate) use traits::{DeviceTraits, Feature, MULTIPROCESSORS};
 pub(crate) use transfer::Staging;
 

@@ -9,7 +9,7 @@ use lutquant_shaders::uniform::{Layout, Uniform};
 use lutquant_shaders::{Compiler, Shader, Source};
 
 use super::scope::device_error;
-use super::{Task, lock};
+use super::{SubgroupOrder, Task, lock};
 use crate::error::{Result, ensure_at_most};
 use crate::{Context, Error};
 
@@ -44,7 +44,7 @@ pub(crate) struct Pipelines {
 
 impl Pipelines {
     pub fn count(&self) -> usize {
-        lock(&self.built).len()
+        lock(&self.built).keys().filter(|shader| shader.kernel != SubgroupOrder::KERNEL).count()
     }
 }
 

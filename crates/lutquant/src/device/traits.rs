@@ -1,5 +1,7 @@
 use wgpu::Features;
 
+use super::gpus::{Gpu, UNKNOWN};
+use super::identity::identify;
 use crate::Capabilities;
 
 /// All that choosing a kernel and splitting a tensor know about a device.
@@ -9,12 +11,13 @@ pub(crate) struct DeviceTraits {
     /// The least and the most that a subgroup's width may be.
     pub subgroup_widths: [u32; 2],
     pub packed_dots: bool,
-    /// Metal has no packed dot, and its emulation costs more than f32 arithmetic.
-    pub packed_dots_are_native: bool,
     /// The size of the square cooperative matrices that kernels may use.
     pub mma_dim: Option<u32>,
-    /// Whether f16 outputs may come from `pack2x16float`. Only the self-test rules that out.
+    /// Whether f16 outputs may come from `pack2x16float`. Only the self-test rules out this and the next.
     pub packs_f16: bool,
+    /// Whether matmuls may be tiled through workgroup memory.
+    pub tiles: bool,
+    pub gpu: Gpu,
     /// A discrete GPU, which wants many threads in flight.
     pub is_large: bool,
     pub max_threads: u32,
@@ -32,6 +35,7 @@ pub(crate) enum Feature {
     PackedDots,
     CooperativeMatrices,
     F16Packing,
+    Tiling,
 }
 
 /// About as many as a large GPU has. wgpu does not tell.
@@ -41,18 +45,25 @@ pub(crate) const MULTIPROCESSORS: u32 = 128;
 const MAX_BINDING_BYTES: u64 = 1 << 31;
 
 impl DeviceTraits {
+    /// With all that wgpu lists.
     pub fn of(device: &wgpu::Device, capabilities: Capabilities) -> Self {
-        let (features, info) = (device.features(), device.adapter_info());
+        let (features, info, (gpu, is_large)) = (device.features(), device.adapter_info(), identify(device));
         let cooperative = Features::SUBGROUP | Features::SHADER_F16 | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
         Self {
             subgroups: features.contains(Features::SUBGROUP),
             subgroup_widths: [info.subgroup_min_size, info.subgroup_max_size],
             packed_dots: capabilities.packed_dots,
-            packed_dots_are_native: info.backend != wgpu::Backend::Metal,
             mma_dim: capabilities.mma_dim.filter(|_| features.contains(cooperative)),
-            is_large: info.device_type == wgpu::DeviceType::DiscreteGpu,
+            gpu,
+            is_large,
             ..Self::baseline(&device.limits())
         }
+    }
+
+    /// Without what cannot work on `backend`. In MSL, naga gives a cooperative load a pointer to vectors and a stride in
+    /// vectors, where Metal wants numbers.
+    pub fn usable_on(self, backend: wgpu::Backend) -> Self {
+        Self { mma_dim: self.mma_dim.filter(|_| backend != wgpu::Backend::Metal), ..self }
     }
 
     /// A device with these limits and nothing optional.
@@ -61,9 +72,10 @@ impl DeviceTraits {
             subgroups: false,
             subgroup_widths: [4, 128],
             packed_dots: false,
-            packed_dots_are_native: true,
             mma_dim: None,
             packs_f16: true,
+            tiles: true,
+            gpu: UNKNOWN,
             is_large: false,
             max_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
@@ -83,6 +95,7 @@ impl DeviceTraits {
             packed_dots: false,
             mma_dim: None,
             packs_f16: false,
+            tiles: false,
             max_threads: self.max_threads.min(defaults.max_threads),
             workgroup_bytes: self.workgroup_bytes.min(defaults.workgroup_bytes),
             ..self
@@ -95,6 +108,7 @@ impl DeviceTraits {
             Feature::PackedDots => self.packed_dots,
             Feature::CooperativeMatrices => self.mma_dim.is_some(),
             Feature::F16Packing => self.packs_f16,
+            Feature::Tiling => self.tiles,
         }
     }
 
@@ -104,6 +118,7 @@ impl DeviceTraits {
             Feature::PackedDots => self.packed_dots = false,
             Feature::CooperativeMatrices => self.mma_dim = None,
             Feature::F16Packing => self.packs_f16 = false,
+            Feature::Tiling => self.tiles = false,
         }
     }
 
@@ -120,6 +135,7 @@ impl Feature {
             Self::PackedDots => "packed dots",
             Self::CooperativeMatrices => "cooperative matrices",
             Self::F16Packing => "f16 packing",
+            Self::Tiling => "tiled matmuls",
         }
     }
 }

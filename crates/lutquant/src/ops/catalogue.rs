@@ -1,21 +1,24 @@
-//! The shaders that this crate can compose, without a device: for tests of other compilers, and for reading.
+//! The shaders that this crate can compose: for tests of other compilers, and for reading.
 
 use std::collections::HashSet;
 
 use lutquant_shaders::{Compiler, Shader};
 
-use super::matmul::MatmulProblem;
-use super::{OPS, Problem};
-use crate::device::DeviceTraits;
+use super::matmul::{BUCKETS, MatmulProblem};
+use super::{Compiled, OPS, Problem};
+use crate::device::gpus::{Gpu, SOFTWARE};
+use crate::device::{BoxFuture, DeviceTraits, SubgroupOrder};
 use crate::error::Result;
-use crate::{Descriptor, Kernel, Precision};
+use crate::{Context, Descriptor, Kernel, Precision};
 
 /// Every kind of kernel of every op, in every format, for every class of device. Shapes and options vary from one
 /// entry to the next, because all their combinations would be millions.
 pub fn entries() -> Vec<Entry> {
     let all = DeviceClass::ALL.into_iter().flat_map(|device| OPS.iter().flat_map(move |op| (op.catalogue)(device)));
     let mut seen = HashSet::new();
-    all.filter(|entry| seen.insert(entry.shader.clone())).collect()
+    let shader = SubgroupOrder::shader(u32::MAX);
+    let check = Entry { name: shader.kernel.into(), device: DeviceClass::Browser, workgroup_bytes: None, shader };
+    all.chain([check]).filter(|entry| seen.insert(entry.shader.clone())).collect()
 }
 
 /// The plain matmul of `weights` and `columns` columns, by `kernel`, or else by the one that `device` would choose.
@@ -37,6 +40,32 @@ pub fn profiled(profile: &str, description: &str, device: DeviceClass) -> Vec<En
     let choices = crate::tune::choices_in(profile, description).into_iter();
     let fitting = choices.filter(|(problem, kernel)| problem.fits(*kernel, &device.traits()));
     fitting.flat_map(|(problem, kernel)| entries_for(&problem, kernel, device)).collect()
+}
+
+/// Compiles one problem's kernel and passes once it is awaited, and gives the problem and the geometry as text.
+pub type Compiling<'a> = BoxFuture<'a, Result<String>>;
+
+/// What the device of `context` chooses for each problem of the catalogue that a model could have.
+pub fn defaults(context: &Context) -> Vec<Compiling<'_>> {
+    OPS.iter().flat_map(|op| (op.defaults)(context)).collect()
+}
+
+/// What it chooses for the plain matmul of such weights, for every number of columns.
+pub fn default_matmuls<'a>(context: &'a Context, weights: &Descriptor, precision: Precision) -> Vec<Compiling<'a>> {
+    BUCKETS.map(|n| compile_default(context, MatmulProblem::new(weights, n, precision))).into()
+}
+
+pub(super) fn defaults_of<P: Problem>(context: &Context) -> Vec<Compiling<'_>> {
+    P::catalogue(0).into_iter().filter(P::is_common).map(|problem| compile_default(context, problem)).collect()
+}
+
+/// The kernel is forced, so that the baseline cannot hide that the compiler refuses it.
+fn compile_default<P: Problem>(context: &Context, problem: P) -> Compiling<'_> {
+    Box::pin(async move {
+        let kernel = problem.best(&context.traits());
+        Compiled::new(context, problem, Some(kernel)).await?;
+        Ok(format!("{} {}", problem.label(), P::kind(&kernel)))
+    })
 }
 
 pub(super) fn entries_of<P: Problem>(device: DeviceClass) -> Vec<Entry> {
@@ -96,7 +125,7 @@ pub enum DeviceClass {
     Bare,
     /// Subgroups of any width, packed dots and larger workgroups.
     Browser,
-    /// Subgroups of 32, emulated packed dots and 8×8 matrices.
+    /// Subgroups of 32, and emulated packed dots.
     Metal,
     /// A large GPU with subgroups of 32 and 16×16 matrices.
     Discrete,
@@ -123,11 +152,12 @@ impl DeviceClass {
         let bare = DeviceTraits::baseline(&self.limits());
         let browser = DeviceTraits { subgroups: true, packed_dots: true, ..bare };
         let native = DeviceTraits { subgroup_widths: [32, 32], ..browser };
+        let gpu = Gpu::named("nvidia", "hopper");
         match self {
             Self::Bare => bare,
-            Self::Browser => browser,
-            Self::Metal => DeviceTraits { packed_dots_are_native: false, mma_dim: Some(8), ..native },
-            Self::Discrete => DeviceTraits { is_large: true, mma_dim: Some(16), ..native },
+            Self::Browser => DeviceTraits { gpu: SOFTWARE, ..browser },
+            Self::Metal => native,
+            Self::Discrete => DeviceTraits { gpu, is_large: true, mma_dim: Some(16), ..native },
         }
     }
 }

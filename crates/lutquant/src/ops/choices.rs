@@ -13,6 +13,7 @@ use super::router::RouterProblem;
 use super::rows::RowsProblem;
 use super::scan::ScanProblem;
 use crate::device::DeviceTraits;
+use crate::device::gpus::{Gpu, SOFTWARE};
 use crate::{ConvShape, DeltaNetShape, Descriptor, FloatType, Format, NormShape, Precision, ScanShape};
 
 /// One of each size of table and each kind of chunk.
@@ -31,19 +32,23 @@ fn every_device_chooses_what_it_did() {
     expect_test::expect_file!["../../tests/data/choices.txt"].assert_eq(&lines.concat());
 }
 
-fn devices() -> [(&'static str, DeviceTraits); 7] {
+fn devices() -> [(&'static str, DeviceTraits); 9] {
     let bare = DeviceTraits::baseline(&wgpu::Limits::default());
-    let browser =
+    let full =
         DeviceTraits { subgroups: true, packed_dots: true, max_threads: 1024, workgroup_bytes: 32 << 10, ..bare };
-    let with_matrices = |side, subgroup_widths| DeviceTraits { mma_dim: Some(side), subgroup_widths, ..browser };
+    let large = |vendor, architecture| DeviceTraits { gpu: Gpu::named(vendor, architecture), is_large: true, ..full };
+    let h100 = DeviceTraits { subgroup_widths: [32, 32], workgroup_bytes: 48 << 10, ..large("nvidia", "hopper") };
+    let radeon = DeviceTraits { subgroup_widths: [32, 64], workgroup_bytes: 64 << 10, ..large("amd", "rdna-3") };
     [
         ("bare", bare),
-        ("browser", browser),
-        ("lavapipe", with_matrices(8, [8, 8])),
-        ("apple", DeviceTraits { packed_dots_are_native: false, ..with_matrices(8, [4, 64]) }),
-        ("radeon", DeviceTraits { is_large: true, workgroup_bytes: 64 << 10, ..with_matrices(16, [32, 64]) }),
-        ("h100", DeviceTraits { is_large: true, workgroup_bytes: 48 << 10, ..with_matrices(16, [32, 32]) }),
-        ("h100-default-limits", DeviceTraits { is_large: true, packed_dots: true, subgroup_widths: [32, 32], ..bare }),
+        ("apple", full),
+        ("lavapipe", DeviceTraits { gpu: SOFTWARE, mma_dim: Some(8), subgroup_widths: [8, 8], ..full }),
+        ("arc", DeviceTraits { subgroup_widths: [8, 32], ..large("intel", "gen-12hp") }),
+        ("radeon", DeviceTraits { mma_dim: Some(16), ..radeon }),
+        ("radeon-integrated", DeviceTraits { mma_dim: Some(16), is_large: false, ..radeon }),
+        ("h100", DeviceTraits { mma_dim: Some(16), ..h100 }),
+        ("h100-browser", h100),
+        ("h100-default-limits", DeviceTraits { subgroups: false, max_threads: 256, workgroup_bytes: 16 << 10, ..h100 }),
     ]
 }
 

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::Problem;
-use crate::device::{DeviceTraits, Program};
+use crate::device::{DeviceTraits, Feature, Program};
 use crate::error::Result;
 use crate::{Context, Error};
 
@@ -38,7 +38,10 @@ impl<P: Problem> Compiled<P> {
 
     async fn exactly(context: &Context, problem: P, kernel: P::Kernel) -> Result<Self> {
         problem.ensure_fits(kernel, &context.traits())?;
-        let shaders = P::kind(&kernel).shaders(&problem);
+        let (needs, shaders) = (P::kind(&kernel).needs(), P::kind(&kernel).shaders(&problem));
+        if needs.contains(&Feature::Subgroups) || needs.contains(&Feature::CooperativeMatrices) {
+            context.ensure_subgroups_are_consecutive().await?;
+        }
         Ok(Self { problem, kernel, program: context.program(shaders).await?, max_n: usize::MAX })
     }
 }

@@ -84,6 +84,12 @@ pub(crate) trait Problem: Copy + fmt::Debug + WasmNotSendSync + 'static {
     #[cfg(feature = "test-hooks")]
     fn catalogue(seed: usize) -> Vec<Self>;
 
+    /// Whether models have such sizes. Others may spill registers.
+    #[cfg(feature = "test-hooks")]
+    fn is_common(&self) -> bool {
+        true
+    }
+
     fn baseline(&self, device: &DeviceTraits) -> Self::Kernel {
         self.kernels(device)[0]
     }
@@ -154,6 +160,8 @@ struct Op {
     test: for<'a> fn(&'a Context, &[Format]) -> Vec<self_test::Check<'a>>,
     #[cfg(feature = "test-hooks")]
     catalogue: fn(catalogue::DeviceClass) -> Vec<catalogue::Entry>,
+    #[cfg(feature = "test-hooks")]
+    defaults: fn(&Context) -> Vec<catalogue::Compiling<'_>>,
 }
 
 impl Op {
@@ -162,6 +170,8 @@ impl Op {
             test: self_test::checks_of::<P>,
             #[cfg(feature = "test-hooks")]
             catalogue: catalogue::entries_of::<P>,
+            #[cfg(feature = "test-hooks")]
+            defaults: catalogue::defaults_of::<P>,
         }
     }
 }

@@ -47,7 +47,9 @@ impl Context {
     /// A profile from an earlier release of lutquant is taken. One from another device or driver, or a damaged one, is
     /// ignored: the answer is 0, and it is time to tune again.
     pub fn use_profile(&self, profile: &str) -> usize {
-        let Some(choices) = parse(profile, &device_of(self)) else { return 0 };
+        // It may have been made with a feature that the context has given up, whose kernels are then passed over.
+        let as_listed = describe(&self.device().adapter_info(), &self.0.listed_traits);
+        let Some(choices) = parse(profile, &device_of(self)).or_else(|| parse(profile, &as_listed)) else { return 0 };
         let count = choices.len();
         *lock(&self.0.choices) = Choices(choices);
         count

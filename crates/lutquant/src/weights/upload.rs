@@ -27,8 +27,13 @@ impl Context {
 
     /// Allocates for a tensor whose bytes arrive in pieces, from a download or a browser's `File`.
     pub async fn begin_upload(&self, descriptor: &Descriptor) -> Result<Upload> {
+        let weights = self.allocate(descriptor).await?;
+        // Uploads may submit, so this spares `prepare` from it. The ops that need the outcome ask again.
+        if self.traits().subgroups {
+            _ = self.ensure_subgroups_are_consecutive().await;
+        }
         Ok(Upload {
-            weights: self.allocate(descriptor).await?,
+            weights,
             received: 0,
             next: (0, 0),
             filling: None,

@@ -43,6 +43,19 @@ fn every_geometry_gives_every_kind_of_output() {
     }
 }
 
+/// RDNA's drivers pick one of two widths, and the kernel is built for the wider.
+#[test]
+fn it_is_right_with_fewer_lanes_than_it_allows_for() {
+    let gpu = Device::Full.shared();
+    let widened = |kernel: Kernel| {
+        let text = kernel.to_string();
+        let (name_and_dim, rest) = text.split_once('.').unwrap();
+        Kernel::parse(&format!("{name_and_dim}.64.{}", rest.split_once('.').unwrap().1)).unwrap()
+    };
+    let kernel = cooperative(gpu, "2.1.1.1.2.2.4").map(widened);
+    Case::matmul(Format::Iq4Nl, &[70, 160], 40).on(gpu).wait().check(Precision::Fast, kernel).wait();
+}
+
 #[test]
 fn a_long_column_is_normalised_by_its_largest_number_wherever_that_lies() {
     let (gpu, k) = (Device::Full.shared(), 2 * 4096 + 96);
@@ -71,7 +84,8 @@ fn a_geometry_whose_counts_do_not_divide_is_refused() {
 fn cooperative(gpu: &Context, geometry: &str) -> Option<Kernel> {
     let kernels = gpu.matmul(&upload_ones(gpu, &[64, 64])).max_columns(64).kernels();
     let own = kernels.iter().find_map(|kernel| Some(kernel.to_string().strip_prefix("cooperative:")?.to_owned()));
-    assert_eq!(own.is_some(), gpu.device().features().contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX));
+    let has_feature = gpu.device().features().contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+    assert_eq!(own.is_some(), has_feature && gpu.device().adapter_info().backend != wgpu::Backend::Metal);
     own.map(|own| parsed(&own.split('.').take(2).collect::<Vec<_>>().join("."), geometry))
 }
 

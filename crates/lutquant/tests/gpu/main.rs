@@ -29,6 +29,7 @@ mod rows;
 mod self_test;
 mod shaders;
 mod ssm;
+mod tiled;
 mod tuning;
 mod uploads;
 mod wild;

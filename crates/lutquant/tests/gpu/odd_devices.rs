@@ -33,6 +33,24 @@ fn the_baseline_runs_where_a_fast_kernel_fails_to_compile() {
     }
 }
 
+/// No self-test runs here.
+#[test]
+fn the_baseline_runs_where_the_threads_of_a_subgroup_are_scattered() {
+    let gpu = Device::Full.open();
+    gpu.corrupt_shaders("lane != thread % width", "lane != thread / 2u % width");
+    let case = Case::matmul(Format::Iq4Nl, &[5, 96], 1);
+    let (kernel, _) = case.on(&gpu).wait().check(Precision::Exact, None).wait();
+    assert_eq!(kernel.name(), "f32");
+
+    let op = gpu.matmul(&upload_ones(&gpu, &[5, 96]));
+    let on_subgroups = op.kernels().into_iter().find(|kernel| kernel.name() == "f32-subgroups");
+    assert_eq!(on_subgroups.is_some(), gpu.device().features().contains(wgpu::Features::SUBGROUP));
+    if let Some(kernel) = on_subgroups {
+        let error = op.kernel(kernel).prepare().refusal().to_string();
+        assert!(error.ends_with("checking its subgroups: their threads do not have consecutive indices"), "{error}");
+    }
+}
+
 #[test]
 fn a_baseline_that_fails_to_compile_is_an_error() {
     let gpu = Device::Full.open();

@@ -97,7 +97,7 @@ fn options() {
 
     let full = Device::Full.shared();
     let kernels = full.matmul(&upload_ones(full, &[3, 32])).max_columns(512).kernels();
-    for kernel in kernels.into_iter().filter(|kernel| kernel.name() != "f32") {
+    for kernel in kernels.into_iter().filter(|kernel| !["f32", "f32-tiled"].contains(&kernel.name())) {
         let reason = format!("unsupported: the kernel {kernel} on this device, for IQ4_NL at Exact");
         refused!(block_on(op().precision(Precision::Exact).kernel(kernel).prepare()), Unsupported, reason);
     }

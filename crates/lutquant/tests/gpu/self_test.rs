@@ -1,10 +1,12 @@
 //! The self-test, on a sound driver and on one whose faults are made by corrupting shaders.
 
+use std::time::Duration;
+
 use lutquant::{Context, FloatType, Format, SelfTest, wgpu};
 
 use crate::common::{Device, Wait};
 use crate::harness::cases::QUICK;
-use crate::harness::drivers::{check_multiply, check_self_test};
+use crate::harness::drivers::{SHAPE, check_multiply, check_self_test, upload};
 use crate::harness::rows;
 
 #[test]
@@ -27,15 +29,22 @@ macro_rules! faults {
 mod a_wrong_baseline_makes_the_device_unusable {
     use super::*;
 
-    // The float formats have no kernel but the baseline here.
+    // The float formats have only the f32 kernels here.
     faults! {
-        matmul: &[Format::F32], "x.wwww" => "x.zzzz", "F32 f32, F32 experts f32, F32 summed experts with a norm f32, F32 summed experts f32";
+        matmul: &[Format::F32], "x.wwww" => "x.zzzz",
+            "F32 f32, F32 f32-tiled, F32 experts f32, F32 experts f32-tiled, F32 summed experts with a norm f32, \
+             F32 summed experts with a norm f32-tiled, F32 summed experts f32";
         experts_of_one_token: &[Format::F32], "% args.slots], index" => "% 2u], index", "F32 experts f32";
-        routed_experts: &[Format::F32], "routes[at] = expert" => "routes[at] = 0u", "F32 experts f32, F32 summed experts with a norm f32";
+        routed_experts: &[Format::F32], "routes[at] = expert" => "routes[at] = 0u",
+            "F32 experts f32, F32 experts f32-tiled, F32 summed experts with a norm f32, \
+             F32 summed experts with a norm f32-tiled";
         norm_in_a_kernel: &[Format::F32], "x *= gains" => "x += gains", "F32 summed experts with a norm f32";
-        norm_in_a_pass: &[Format::F32], "quads[i] * gains" => "quads[i] + gains", "F32 summed experts with a norm f32";
-        gates: &[Format::F32], "0.044715" => "0.4", "F32 summed experts with a norm f32";
-        sum_over_slots: &[Format::F32], "result, sums[i])" => "result, 0.0)", "F32 summed experts with a norm f32, F32 summed experts f32";
+        norm_in_a_pass: &[Format::F32], "quads[i] * gains" => "quads[i] + gains",
+            "F32 summed experts with a norm f32, F32 summed experts with a norm f32-tiled";
+        gates: &[Format::F32], "0.044715" => "0.4",
+            "F32 summed experts with a norm f32, F32 summed experts with a norm f32-tiled";
+        sum_over_slots: &[Format::F32], "result, sums[i])" => "result, 0.0)",
+            "F32 summed experts with a norm f32, F32 summed experts with a norm f32-tiled, F32 summed experts f32";
         join: &[Format::F32], "8u * i, 8u)" => "8u * i, 4u)", "join rows";
         skip_term: &[], "terms.x, sum)" => "terms.gate, sum)", "2×32×64 scan recurrent";
         delta_net: &[], "head % KEY_HEADS" => "head / KEY_HEADS", "DeltaNet token, DeltaNet prompt";
@@ -50,7 +59,8 @@ mod a_wrong_baseline_makes_the_device_unusable {
         mamba_2_scan: &[], "var decay = vec4(staged_decay)" => "var decay = vec4(1.0)", "2×32×64 scan recurrent";
         mamba_1_scan: &[], "staged_decay * own_a[vector]" => "own_a[vector]", "6×1×16 scan recurrent";
         flushed_subnormals: &[Format::Q4_0], "unpack2x16float(word).x, subnormal" => "unpack2x16float(word).x, 0.0",
-            "Q4_0 f32, Q4_0 int8, Q4_0 experts f32, Q4_0 experts int8, Q4_0 rows to F32 plain, Q4_0 rows to F16 plain, \
+            "Q4_0 f32, Q4_0 int8, Q4_0 f32-tiled, Q4_0 int8-tiled, Q4_0 experts f32, Q4_0 experts int8, \
+             Q4_0 experts f32-tiled, Q4_0 experts int8-tiled, Q4_0 rows to F32 plain, Q4_0 rows to F16 plain, \
              Q4_0 rows to F16 packing, Q4_0 rows to Bf16 plain";
         convolution: &[], "* taps[tap]" => "* taps[0]", "convolution direct";
         staging: &[], "args.source.x + source_column" => "args.source.x + thread.y", "convolution direct";
@@ -88,6 +98,18 @@ fn a_wrong_scan_on_a_feature_demotes_that() {
         assert_eq!(verdict.demoted(), Vec::from_iter(gpu.device().features().contains(feature).then_some(name)));
         assert!(gpu.self_test(&[]).wait().passed());
     }
+}
+
+#[test]
+fn wrong_tiling_is_demoted_and_an_earlier_profile_is_still_taken() {
+    let gpu = Device::WebGpu.open();
+    let weights = upload(&gpu, Format::F32, &SHAPE).wait();
+    let profile = gpu.tuner().op(&gpu.matmul(&weights)).budget(Duration::ZERO).run().wait().to_string();
+    gpu.corrupt_shaders("row * (BLOCK_M / 4u) + vector", "vector");
+    let verdict = gpu.self_test(&[Format::F32]).wait();
+    assert!(verdict.is_usable() && verdict.demoted() == ["tiled matmuls"], "{verdict}");
+    assert!(gpu.matmul(&weights).max_columns(512).kernels().iter().all(|kernel| kernel.name() == "f32"));
+    assert_eq!(gpu.use_profile(&profile), 1);
 }
 
 #[test]

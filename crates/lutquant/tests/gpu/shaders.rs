@@ -33,8 +33,8 @@ fn catalogue() -> &'static [Parsed] {
 fn capabilities_of(device: DeviceClass) -> Capabilities {
     match device {
         DeviceClass::Bare => Capabilities::empty(),
-        DeviceClass::Browser => Capabilities::SUBGROUP,
-        DeviceClass::Metal | DeviceClass::Discrete => {
+        DeviceClass::Browser | DeviceClass::Metal => Capabilities::SUBGROUP,
+        DeviceClass::Discrete => {
             let subgroups = Capabilities::SUBGROUP | Capabilities::SUBGROUP_BARRIER;
             subgroups | Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX
         }
@@ -85,15 +85,12 @@ fn all_translate_to_spir_v() {
 }
 
 #[test]
-fn all_translate_to_msl() {
+fn all_but_the_cooperative_translate_to_msl() {
     let options = msl::Options { lang_version: (2, 3), ..Default::default() };
-    // Metal's matrices are 8 by 8, so the discrete GPU's do not reach it.
-    for Parsed { entry, module, info } in catalogue() {
-        if entry.device != DeviceClass::Discrete || !is_cooperative(module) {
-            let written = msl::write_string(module, info, &options, &Default::default());
-            let (_, translation) = written.unwrap_or_else(|error| panic!("{}: {error}", entry.name));
-            assert!(translation.entry_point_names.iter().all(Result::is_ok), "{}", entry.name);
-        }
+    for Parsed { entry, module, info } in catalogue().iter().filter(|parsed| !is_cooperative(&parsed.module)) {
+        let written = msl::write_string(module, info, &options, &Default::default());
+        let (_, translation) = written.unwrap_or_else(|error| panic!("{}: {error}", entry.name));
+        assert!(translation.entry_point_names.iter().all(Result::is_ok), "{}", entry.name);
     }
 }
 

@@ -19,6 +19,8 @@ const STAND_IN: Format = Format::Iq4Nl;
 pub struct Chain {
     pub format: Format,
     pub shape: [usize; 2],
+    /// As many as were asked for. Large matrices make fewer.
+    pub pairs: usize,
     /// Those at odd places have the transposed shape.
     pub matrices: Vec<Vec<u8>>,
 }
@@ -65,7 +67,7 @@ impl Chain {
     }
 
     pub fn new(format: Format, shape: [usize; 2], pairs: usize) -> Self {
-        let mut chain = Self { format, shape, matrices: Vec::new() };
+        let mut chain = Self { format, shape, pairs, matrices: Vec::new() };
         // Then a pair of matmuls keeps the vector's size.
         let weights = shape[0] * shape[1];
         let scales = [0, 1].map(|index| scale_for_rms(chain.format_at(index), (weights as f32).powf(-0.25)));
@@ -144,6 +146,13 @@ impl Chain {
         check_columns(&self.matrix(1)?, &first, &second, precision)?;
         let kernels = format!("{} {}", ops[0].kernel(n), ops[1].kernel(n));
         Ok(Bound { first, kernels, opening, calls, last: results[1].clone() })
+    }
+
+    /// Checks a result of the first matmul against the CPU.
+    pub fn check_first(&self, what: &str, first: &[f32], bound: f64) -> Result<()> {
+        let [m, k] = self.shape;
+        let x = sampled_columns(&self.input(first.len() / m), k);
+        check(what, &sampled_columns(first, m), &reference::matmul(&self.matrix(0)?, &x, x.len() / k)?, bound)
     }
 
     /// A graph of `steps` matmuls that has run once, and its first matmul's result.

@@ -8,7 +8,7 @@ use lutquant::Format;
 
 use super::chain::{Chain, Setting, USUAL_SHAPE};
 use super::results::{Limits, Op, Precision, Row};
-use super::{Bench, PEER_BOUND, check, floor, timing};
+use super::{Bench, PEER_BOUND, check, floor, plain_peer, timing};
 
 const OTHER_SHAPES: [[usize; 2]; 7] =
     [[576, 1536], [1024, 4096], [2048, 2048], [2880, 2880], [11008, 4096], [8192, 28672], [128256, 4096]];
@@ -54,6 +54,7 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
         if settings.is_empty() {
             continue;
         }
+        let plain_us = if limits == Limits::Webgpu { on_plain_peer(bench, chain, &settings)? } else { BTreeMap::new() };
         let weights = chain.upload(&gpu)?;
         let has_floor = is_usual(chain) && settings.iter().any(|setting| setting.n == 1);
         let floor_us = has_floor.then(|| floor::time(&gpu, &chain.matrices, steps(bench, chain, 1))).transpose()?;
@@ -84,6 +85,7 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
                 limits,
                 shape,
                 gpu_us: time.gpu_us,
+                peer_plain_us: plain_us.get(&n).copied(),
                 floor_us,
                 kernel: Some(ours.kernels),
                 ..row
@@ -97,6 +99,9 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
     for (limits, gpu) in &bench.devices {
         let settings = settings(bench, chain, *limits);
         let weights = if settings.is_empty() { continue } else { chain.upload(gpu)? };
+        if *limits == Limits::Webgpu {
+            on_plain_peer(bench, chain, &settings)?;
+        }
         for setting in settings {
             let ours = chain.bind_checked(gpu, &weights, setting)?;
             if let Some(peer) = bench.peer.as_ref().filter(|peer| chain.suits(peer)) {
@@ -109,6 +114,13 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
     }
     println!("{} {}x{} is right", chain.format, chain.shape[0], chain.shape[1]);
     Ok(())
+}
+
+fn on_plain_peer(bench: &Bench<'_>, chain: &Chain, settings: &[Setting]) -> Result<BTreeMap<usize, f64>> {
+    let is_able = bench.peer.as_ref().is_some_and(|peer| chain.suits(peer));
+    let Some(folder) = bench.arguments.peer.as_ref().filter(|_| is_able) else { return Ok(BTreeMap::new()) };
+    let run = |&Setting { n, .. }: &Setting| [n, if bench.arguments.check_only { 2 } else { steps(bench, chain, n) }];
+    plain_peer::time(folder, chain, &settings.iter().map(run).collect::<Vec<_>>())
 }
 
 fn is_usual(chain: &Chain) -> bool {
@@ -132,6 +144,9 @@ fn settings(bench: &Bench<'_>, chain: &Chain, limits: Limits) -> Vec<Setting> {
         let usual = match (limits, precision) {
             (Limits::Adapter, Precision::Fast) if is_main && !bench.is_software => every.to_vec(),
             (Limits::Adapter, Precision::Fast) if !is_usual => vec![1, prefill],
+            (Limits::Adapter, _) | (_, Precision::Fast) if is_main && !bench.is_software => {
+                vec![1, 8, 16, 32, 64, 128, 512]
+            }
             (Limits::Adapter, _) | (_, Precision::Fast) if is_usual => vec![1, 8, prefill],
             _ => continue,
         };

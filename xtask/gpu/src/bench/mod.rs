@@ -13,6 +13,7 @@ pub mod matmul;
 pub mod model;
 pub mod model_peer;
 mod plain;
+pub mod plain_peer;
 mod read;
 pub mod results;
 pub mod rows;

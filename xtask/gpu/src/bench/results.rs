@@ -42,6 +42,9 @@ pub struct Row {
     pub gpu_us: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer_us: Option<f64>,
+    /// The peer without its matrix cores, in rows at WebGPU's limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_plain_us: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub floor_us: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,6 +125,7 @@ impl Row {
             us,
             gpu_us: None,
             peer_us: None,
+            peer_plain_us: None,
             floor_us: None,
             kernel: None,
             details: BTreeMap::new(),
@@ -158,6 +162,7 @@ impl fmt::Display for Row {
         write!(formatter, " {:>6}", self.ratio().map_or(String::new(), |ratio| format!("{ratio:.2}")))?;
         self.output.iter().try_for_each(|output| write!(formatter, "  to {output}"))?;
         self.model.iter().chain(&self.kernel).try_for_each(|text| write!(formatter, "  {text}"))?;
+        self.peer_plain_us.iter().try_for_each(|time| write!(formatter, "  peer_plain_us={time:.1}"))?;
         self.details.iter().try_for_each(|(name, value)| write!(formatter, "  {name}={value}"))
     }
 }
@@ -184,9 +189,8 @@ impl Results {
     }
 
     pub fn insert(&mut self, mut row: Row) {
-        for time in
-            [Some(&mut row.us), row.gpu_us.as_mut(), row.peer_us.as_mut(), row.floor_us.as_mut()].into_iter().flatten()
-        {
+        let others = [&mut row.gpu_us, &mut row.peer_us, &mut row.peer_plain_us, &mut row.floor_us];
+        for time in others.into_iter().flatten().chain([&mut row.us]) {
             *time = (*time * 100.0).round() / 100.0;
         }
         match self.rows.iter_mut().find(|old| old.identity() == row.identity()) {

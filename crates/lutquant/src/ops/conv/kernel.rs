@@ -84,6 +84,11 @@ impl Problem for ConvProblem {
     fn catalogue(_: usize) -> Vec<Self> {
         [ConvShape::new(3328, 4).bias(true).silu(true), ConvShape::new(1, 1), ConvShape::new(100, 32)].map(Self).into()
     }
+
+    #[cfg(feature = "test-hooks")]
+    fn is_common(&self) -> bool {
+        self.0.width <= 8
+    }
 }
 
 impl KernelKind<ConvProblem> for ConvKernel {

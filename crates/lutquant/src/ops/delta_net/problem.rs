@@ -105,4 +105,9 @@ impl Problem for DeltaNetProblem {
         let sizes = [[16, 32, 128], [1, 3, 50], [1, 1, 512], [1, 1, 0]];
         Self::of_each_bucket(&sizes.map(|[keys, values, size]| DeltaNetShape::new(keys, values, size, 1e-6)))
     }
+
+    #[cfg(feature = "test-hooks")]
+    fn is_common(&self) -> bool {
+        self.head_size() <= 256
+    }
 }

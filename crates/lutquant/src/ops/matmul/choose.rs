@@ -1,7 +1,7 @@
 //! Which kernel computes a matmul: a pure function of its shape, its format and the device.
 //!
-//! The numbers come from sweeps on an H100. wgpu does not tell how many multiprocessors a GPU has, so a
-//! [`Tuner`](crate::Tuner) can do better on others.
+//! The numbers come from sweeps on an H100, and for other GPUs from what their compilers fit into registers. wgpu does
+//! not tell how many multiprocessors a GPU has, so a [`Tuner`](crate::Tuner) can do better on those.
 
 use lutquant_block::decoder::Values;
 use lutquant_block::layout::TILE_ROWS;
@@ -9,7 +9,9 @@ use lutquant_block::layout::TILE_ROWS;
 use super::gemm::Gemm;
 use super::gemv::{Dots, Gemv, MIN_SLOT_SPLITS, TILE_THREADS};
 use super::kernel::MatmulKind;
+use super::tiled::Tiled;
 use super::{Kernel, MatmulProblem};
+use crate::device::gpus::Registers;
 use crate::device::{DeviceTraits, MULTIPROCESSORS};
 use crate::ops::Problem;
 
@@ -37,17 +39,26 @@ const EXPERT_GEMM_SHAPES: [GemmShape; 2] = [([8, 1], [2, 3], 2), ([8, 1], [2, 3]
 /// For a GPU that is not large.
 const MODEST_GEMM_SHAPE: GemmShape = ([2, 1], [2, 2], 2);
 
+/// A tiled workgroup: its threads along m and n, a thread's vectors of rows and its columns, and the chunks of a step.
+type TiledShape = ([u32; 2], [u32; 2], u32);
+
+/// Of each list, the first that fits is taken. The later ones are for less workgroup memory, and then fewer registers.
+const INT8_TILED_SHAPES: [TiledShape; 3] = [([16, 8], [1, 8], 2), ([16, 8], [1, 8], 1), ([16, 16], [1, 4], 1)];
+const F32_TILED_SHAPES: [TiledShape; 5] =
+    [([16, 16], [2, 8], 1), ([32, 8], [1, 8], 1), ([16, 8], [1, 8], 1), ([16, 4], [1, 8], 1), ([8, 8], [1, 4], 1)];
+
 pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
     let chooser = Chooser { problem, device };
-    // Where the width may vary, a gemm workgroup must allow for the widest, and wastes the difference.
-    let suits_gemm = device.is_large && device.subgroup_widths[0] == device.subgroup_widths[1];
     let [int8, f32] =
         if device.subgroups { [Dots::Int8Subgroups, Dots::F32Subgroups] } else { [Dots::Int8, Dots::F32] };
+    let has_dot = device.gpu.has_packed_dot;
     let preferred = [
-        chooser.gemm().filter(|_| suits_gemm),
-        chooser.gemv(Dots::Int8Summing).filter(|_| device.packed_dots_are_native && chooser.wants_large_workgroups()),
-        chooser.gemv(Dots::Int8Inline).filter(|_| device.packed_dots_are_native && chooser.wants_large_workgroups()),
-        chooser.gemv(int8).filter(|_| device.packed_dots_are_native),
+        chooser.gemm().filter(|_| device.gpu.has_matrix_cores),
+        chooser.tiled(true).filter(|_| has_dot && chooser.tiling_pays()),
+        chooser.gemv(Dots::Int8Summing).filter(|_| has_dot && chooser.wants_large_workgroups()),
+        chooser.gemv(Dots::Int8Inline).filter(|_| has_dot && chooser.wants_large_workgroups()),
+        chooser.gemv(int8).filter(|_| has_dot),
+        chooser.tiled(false).filter(|_| chooser.tiling_pays()),
         chooser.gemv(f32),
     ];
     preferred.into_iter().flatten().next().unwrap_or_else(|| baseline(problem, device))
@@ -57,7 +68,8 @@ pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
 pub(super) fn each_kind(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
     let chooser = Chooser { problem, device };
     let gemvs = Dots::ALL.into_iter().filter(|&dots| dots != Dots::F32).filter_map(|dots| chooser.gemv(dots));
-    [baseline(problem, device)].into_iter().chain(gemvs).chain(chooser.gemm()).collect()
+    let gemms = [chooser.tiled(false), chooser.tiled(true), chooser.gemm()].into_iter().flatten();
+    [baseline(problem, device)].into_iter().chain(gemvs).chain(gemms).collect()
 }
 
 /// Every shape of gemm that the device can run.
@@ -67,8 +79,16 @@ pub(super) fn each_gemm(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<K
 }
 
 fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
-    let least =
-        Gemv { dots: Dots::F32, block_n: 1, tiles: 1, halves_tile: false, split_k: 8, prefetch: 1, table_copies: 1 };
+    let least = Gemv {
+        dots: Dots::F32,
+        block_n: 1,
+        tiles: 1,
+        halves_tile: false,
+        is_lean: false,
+        split_k: 8,
+        prefetch: 1,
+        table_copies: 1,
+    };
     Chooser { problem, device: &device.without_options() }.gemv(Dots::F32).unwrap_or(least.into_kernel())
 }
 
@@ -119,6 +139,25 @@ impl Chooser<'_> {
         })
     }
 
+    fn tiled(&self, is_int8: bool) -> Option<Kernel> {
+        let most_sums = if self.device.gpu.registers > Registers::Few { 64 } else { 32 };
+        let shapes = if is_int8 { &INT8_TILED_SHAPES[..] } else { &F32_TILED_SHAPES };
+        let mut shapes = shapes.iter().filter(|(_, [vectors, columns], _)| 4 * vectors * columns <= most_sums);
+        let kernel = shapes.find_map(|&(threads, outputs, step_chunks)| {
+            // Look-ups are a small part of the work, so more copies of a large table are not worth their memory.
+            let tiled = Tiled { is_int8, threads, outputs, step_chunks, table_copies: 1 };
+            self.with_table(&tiled, self.problem.row.table_bytes(1).max(4 << 10))
+        });
+        kernel.filter(|_| self.problem.n > 8)
+    }
+
+    /// A tiled kernel does not split k, so it needs enough outputs to give every multiprocessor a few hundred threads.
+    fn tiling_pays(&self) -> bool {
+        let MatmulProblem { m, n, matrices, .. } = *self.problem;
+        let multiprocessors = if self.device.is_large { MULTIPROCESSORS } else { MULTIPROCESSORS / 8 };
+        n >= 32 && u64::from(m) * u64::from(n) * u64::from(matrices) >= u64::from(multiprocessors) * 256 * 32
+    }
+
     fn gemv(&self, dots: Dots) -> Option<Kernel> {
         let block_n = self.problem.n.min(8);
         if dots == Dots::Int8Inline && block_n > 2 {
@@ -137,7 +176,8 @@ impl Chooser<'_> {
 
     /// Few columns leave registers for a thousand threads, on a GPU that is large enough to use them.
     fn wants_large_workgroups(&self) -> bool {
-        self.device.is_large && self.device.max_threads >= 1024 && self.problem.n <= 4
+        let has_room = self.device.gpu.registers == Registers::Ample && self.device.max_threads >= 1024;
+        self.device.is_large && has_room && self.problem.n <= 4
     }
 
     /// Whole waves of large workgroups, which stage the table and the activations once for each multiprocessor.
@@ -153,7 +193,7 @@ impl Chooser<'_> {
         // A router's few rows of floats take as long as one multiprocessor needs to read its share.
         let halves_tile =
             !row.is_quantized() && 2 * all_tiles <= MULTIPROCESSORS.min(self.device.max_workgroups).into();
-        Gemv { dots, block_n, tiles, halves_tile, split_k, prefetch, table_copies: 1 }
+        Gemv { dots, block_n, tiles, halves_tile, is_lean: false, split_k, prefetch, table_copies: 1 }
     }
 
     /// One wave of workgroups, each with all slots of its rows.
@@ -173,6 +213,7 @@ impl Chooser<'_> {
             block_n: 1,
             tiles,
             halves_tile: false,
+            is_lean: false,
             split_k,
             prefetch,
             table_copies: 1,
@@ -194,8 +235,11 @@ impl Chooser<'_> {
         let max_split = (max_threads.min(256) / TILE_THREADS).min(self.problem.row.chunks.next_power_of_two());
         let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).next_power_of_two().max(4).min(max_split);
         let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
-        let prefetch = if self.problem.n == 8 && dots.is_int8() { 2 } else { 1 };
-        Gemv { dots, block_n, tiles, halves_tile: false, split_k, prefetch, table_copies: 1 }
+        let has_registers = self.device.gpu.registers > Registers::Few;
+        let prefetch = if self.problem.n == 8 && dots.is_int8() && has_registers { 2 } else { 1 };
+        // Eight columns leave few registers, and so does a chunk of four rows of floats.
+        let is_lean = !has_registers && !dots.is_int8() && (block_n == 8 || !self.problem.row.is_quantized());
+        Gemv { dots, block_n, tiles, halves_tile: false, is_lean, split_k, prefetch, table_copies: 1 }
     }
 
     /// The workgroups along n, for all matrices.

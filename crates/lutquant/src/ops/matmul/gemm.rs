@@ -74,7 +74,7 @@ impl KernelKind<MatmulProblem> for Gemm {
     }
 
     fn suits(&self, _: &MatmulProblem, device: &DeviceTraits) -> bool {
-        let is_for_device = device.mma_dim == Some(self.mma_dim) && device.subgroup_widths[1] == self.max_width;
+        let is_for_device = device.mma_dim == Some(self.mma_dim) && device.subgroup_widths[1] <= self.max_width;
         let has_registers = self.frags.iter().all(|&frags| frags <= 8) && self.step_chunks <= 8;
         is_for_device && has_registers && self.is_consistent()
     }

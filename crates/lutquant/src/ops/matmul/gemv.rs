@@ -24,6 +24,8 @@ pub(super) struct Gemv {
     pub tiles: u32,
     /// Whether a workgroup takes only half of its one tile.
     pub halves_tile: bool,
+    /// Whether it spares registers, by loading nothing before its use.
+    pub is_lean: bool,
     pub split_k: u32,
     pub prefetch: u32,
     pub table_copies: u32,
@@ -62,14 +64,15 @@ impl Dots {
 impl Gemv {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
         let (&[block_n, tiles, split_k, prefetch, table_copies], rest) = geometry.split_first_chunk()?;
-        // Only a kernel of half tiles has a sixth number, so that the others keep their names in stored profiles.
-        let halves_tile = match rest {
-            [] => false,
-            [2] => true,
+        // Only a lean kernel or one of half tiles has a sixth number, so the others keep their names in stored profiles.
+        let [is_lean, halves_tile] = match rest {
+            [] => [false; 2],
+            &[flags @ 1..=3] => [flags & 1 != 0, flags & 2 != 0],
             _ => return None,
         };
-        let kernels = Dots::ALL
-            .map(|dots| Self { dots, block_n, tiles, halves_tile, split_k, prefetch, table_copies }.into_kernel());
+        let kernels = Dots::ALL.map(|dots| {
+            Self { dots, block_n, tiles, halves_tile, is_lean, split_k, prefetch, table_copies }.into_kernel()
+        });
         kernels.into_iter().find(|kernel| kernel.name() == name)
     }
 
@@ -121,7 +124,8 @@ impl KernelKind<MatmulProblem> for Gemv {
 
     fn geometry(&self) -> Vec<u32> {
         let numbers = [self.block_n, self.tiles, self.split_k, self.prefetch, self.table_copies];
-        numbers.into_iter().chain(self.halves_tile.then_some(2)).collect()
+        let flags = u32::from(self.is_lean) | u32::from(self.halves_tile) << 1;
+        numbers.into_iter().chain((flags != 0).then_some(flags)).collect()
     }
 
     fn needs(&self) -> &'static [Feature] {
@@ -148,6 +152,7 @@ impl KernelKind<MatmulProblem> for Gemv {
         (problem.row.is_quantized() || !self.dots.is_int8())
             && self.block_n <= 32
             && self.prefetch <= 8
+            && !(self.is_lean && self.dots.is_int8())
             && (!self.halves_tile || can_halve)
             && (!self.sums_slots() || can_sum && takes_whole_tokens)
     }
@@ -178,6 +183,8 @@ impl KernelKind<MatmulProblem> for Gemv {
             .param("VECTORS", self.vectors())
             .param("SPLIT_K", self.split_k)
             .param("PREFETCH", self.prefetch)
+            .param("IS_LEAN", self.is_lean)
+            .param("READS_PAIRS", self.is_lean && !problem.row.is_quantized())
             .param("FOLD", self.fold())
             .param("REDUCE_N", self.reduce_n())
             .param("SUMMED_SLOTS", self.summed_slots(problem))
@@ -208,7 +215,8 @@ impl KernelKind<MatmulProblem> for Gemv {
         let shapes = shapes.map(|(tiles, split_k)| Self { tiles, split_k, ..*self });
         let prefetches = [1, 2, 4].map(|prefetch| Self { prefetch, ..*self });
         let widths = [4, 8, 16].into_iter().filter(|_| block_n >= 4).map(|block_n| Self { block_n, ..*self });
-        let geometries = shapes.into_iter().chain(prefetches).chain(widths).map(Self::into_kernel);
+        let toggled = Self { is_lean: !self.is_lean, ..*self };
+        let geometries = shapes.into_iter().chain(prefetches).chain(widths).chain([toggled]).map(Self::into_kernel);
         geometries.chain(with_other_table_copies(self, self.table_copies)).collect()
     }
 }

@@ -4,6 +4,7 @@ use super::MatmulProblem;
 use super::activations::Activations;
 use super::gemm::Gemm;
 use super::gemv::Gemv;
+use super::tiled::Tiled;
 use crate::ops::KernelKind;
 
 /// One way to compute a matmul. [`ProductBuilder::kernels`](crate::ProductBuilder::kernels) lists those that suit an op.
@@ -15,6 +16,7 @@ pub struct Kernel(pub(super) AnyKernel);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum AnyKernel {
     Gemv(Gemv),
+    Tiled(Tiled),
     Gemm(Gemm),
 }
 
@@ -77,7 +79,7 @@ impl Kernel {
         if numbers.iter().rev().skip(may_be_zero).any(|&number| number == 0) {
             return None;
         }
-        Gemv::parse(name, &numbers).or_else(|| Gemm::parse(name, &numbers))
+        [Gemv::parse, Tiled::parse, Gemm::parse].into_iter().find_map(|parse| parse(name, &numbers))
     }
 
     /// The same kernel with its table as a `const` array, which the benchmark compares with workgroup memory.
@@ -98,6 +100,7 @@ impl Kernel {
     pub(super) fn kind(&self) -> &dyn MatmulKind {
         match &self.0 {
             AnyKernel::Gemv(gemv) => gemv,
+            AnyKernel::Tiled(tiled) => tiled,
             AnyKernel::Gemm(gemm) => gemm,
         }
     }

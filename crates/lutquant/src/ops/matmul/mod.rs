@@ -14,6 +14,7 @@ mod problem;
 pub(crate) mod reference;
 mod samples;
 mod sum;
+mod tiled;
 mod workload;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ pub use epilogue::Gate;
 pub use experts::Experts;
 pub use kernel::Kernel;
 pub(crate) use kernel::Rounding;
-#[cfg(test)]
+#[cfg(feature = "test-hooks")]
 pub(crate) use problem::BUCKETS;
 pub(crate) use problem::MatmulProblem;
 pub(crate) use workload::{MatmulWorkload, Subject};

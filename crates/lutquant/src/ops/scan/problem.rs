@@ -117,7 +117,8 @@ impl Problem for ScanProblem {
 
     fn best(&self, device: &DeviceTraits) -> ScanKernel {
         // A chunk's time hardly depends on the state's size or on the rows, so it pays only when both are large.
-        let chunks_pay = device.is_large && self.shape.state_size > 96 && self.shape.rows() >= 3072;
+        let chunks_pay =
+            device.is_large && device.gpu.has_matrix_cores && self.shape.state_size > 96 && self.shape.rows() >= 3072;
         let chunked = Chunked::choose(self, device).filter(|&kernel| chunks_pay && kernel == FULL_SIZE);
         chunked.unwrap_or_else(|| Recurrent::choose(self, device))
     }
@@ -181,5 +182,10 @@ impl Problem for ScanProblem {
         ];
         let buckets = scans.into_iter().flat_map(|(shape, precision)| Self::buckets(shape, precision));
         buckets.flat_map(|(_, plain)| [plain, plain.with(Fused::ALL)]).collect()
+    }
+
+    #[cfg(feature = "test-hooks")]
+    fn is_common(&self) -> bool {
+        self.state_size() <= 256
     }
 }
