@@ -73,7 +73,7 @@ impl List {
         self.every_matmul_kernel("n = 1", matmul(QUICK, 1));
         self.every_matmul_kernel("n = 3", matmul(QUICK, 3));
         self.matmul("matmul of many columns", matmul(Format::Iq4Nl, 19));
-        self.matmul("matmul of many columns", in_arena(matmul(QUICK, 19)));
+        self.every_matmul_kernel("n = 19", in_arena(matmul(QUICK, 19)));
         self.matmul_at(Exact, "exact mat-vec", in_arena(matmul(Format::Iq1S, 1)));
         self.matmul("long rows of an odd number of blocks", Case::matmul(QUICK, &[M, 8416], 1));
         self.matmul("batches", Case::matmul(QUICK, &[4, M, K], 1).batches([1, 8]));
