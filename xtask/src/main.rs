@@ -31,6 +31,9 @@ enum Task {
     Demo,
     /// Run the tests; on lavapipe, also at other subgroup widths
     Test {
+        /// Leave out the slowest tests, and the other widths
+        #[arg(long)]
+        quick: bool,
         /// Further arguments for `cargo test`
         #[arg(last = true)]
         cargo_args: Vec<OsString>,
@@ -74,7 +77,7 @@ fn main() -> ExitCode {
     process::exit_code(match Task::parse() {
         Task::Chat { arguments } => chat::run(&arguments),
         Task::Demo => demo(),
-        Task::Test { cargo_args } => test::run(&cargo_args),
+        Task::Test { quick, cargo_args } => test::run(quick, &cargo_args),
         Task::Burn(Forwarded { arguments }) => apart::run("burn", &arguments),
         Task::Eframe(Forwarded { arguments }) => apart::run("eframe", &arguments),
         Task::Package => package::run(),

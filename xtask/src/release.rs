@@ -7,7 +7,7 @@ use xtask::process;
 use xtask::rust::CondaRust;
 
 use crate::programs::Programs;
-use crate::{frameworks, package};
+use crate::{frameworks, package, test};
 
 /// The commit whose public API every release keeps.
 const BASELINE: &str = "f737c97";
@@ -17,6 +17,9 @@ const STATED_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 type Step = fn() -> Result<()>;
 
 const STEPS: &[(&str, Step)] = &[
+    ("every test, the slow ones too", || test::run(false, &[])),
+    ("every browser test", || task("xtask-web", &["web", "--test"])),
+    ("the API documentation", documentation),
     ("the packages", package::run),
     ("the public API against the baseline", public_api),
     ("the workspace on the stated Rust version", stated_rust),
@@ -38,6 +41,12 @@ pub fn run() -> Result<()> {
 fn task(program: &str, arguments: &[&str]) -> Result<()> {
     let programs = Programs::build(&[program])?;
     process::run(programs.command(program).args(arguments))
+}
+
+fn documentation() -> Result<()> {
+    let mut doc = process::cargo();
+    doc.args(["doc", "--locked", "--workspace", "--no-deps", "--lib", "--bin", "xtask-gpu", "--bin", "xtask-web"]);
+    process::run(doc.env("RUSTDOCFLAGS", "-D warnings"))
 }
 
 /// The tool passes over unpublished crates and `#[doc(hidden)]` items.

@@ -12,8 +12,17 @@ const USUAL_WIDTH: u32 = 8;
 const OTHER_WIDTHS: [u32; 2] = [4, 16];
 /// Tests with this in their name run at every width.
 const SUBGROUP_FILTER: &str = "subgroup";
+/// A quick run leaves out tests with one of these in their name. Each compiles many shaders, and seldom breaks.
+const SLOW: [&str; 5] = [
+    "a_wrong_baseline_makes_the_device_unusable::",
+    "every_geometry_gives_every_kind_of_output",
+    "every_table_index_sign_pattern_and_sub_scale_survives_repacking",
+    "edges::",
+    // The browser tests run these too.
+    "cases::on_the_",
+];
 
-pub fn run(cargo_args: &[OsString]) -> Result<()> {
+pub fn run(is_quick: bool, cargo_args: &[OsString]) -> Result<()> {
     let environment = Programs::build(&[])?.environment()?;
     let cargo_test = || {
         let mut command = process::cargo();
@@ -21,13 +30,19 @@ pub fn run(cargo_args: &[OsString]) -> Result<()> {
         environment.apply(&mut command).args(["test", "--workspace"]);
         command
     };
+    let args = if is_quick {
+        eprintln!("Leaving out other subgroup widths, and the tests that match {}.", SLOW.join(" or "));
+        with_harness_args(cargo_args, &SLOW.map(|name| format!("--skip={name}")))
+    } else {
+        cargo_args.to_vec()
+    };
     if !environment.is_lavapipe() {
-        return process::run(cargo_test().args(cargo_args));
+        return process::run(cargo_test().args(args));
     }
 
     eprintln!("Running the tests on lavapipe, with subgroups of {USUAL_WIDTH}.");
-    process::run(on_lavapipe(&mut cargo_test(), USUAL_WIDTH).args(cargo_args))?;
-    if let Some(args) = subgroup_args(cargo_args) {
+    process::run(on_lavapipe(&mut cargo_test(), USUAL_WIDTH).args(args))?;
+    if let Some(args) = subgroup_args(cargo_args).filter(|_| !is_quick) {
         for width in OTHER_WIDTHS {
             eprintln!("Running the subgroup tests again, with subgroups of {width}.");
             process::run(on_lavapipe(&mut cargo_test(), width).args(&args))?;
@@ -39,6 +54,8 @@ pub fn run(cargo_args: &[OsString]) -> Result<()> {
 fn on_lavapipe(command: &mut Command, width: u32) -> &mut Command {
     // lavapipe's subgroup is one SIMD vector of 32-bit lanes.
     command.env("LP_NATIVE_VECTOR_WIDTH", (width * 32).to_string());
+    // Tests spend far longer compiling shaders than running them.
+    command.env("GALLIVM_PERF", "nopt");
     // A device compiles on one thread, for which most tests wait, so it takes several tests to keep a core busy.
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -53,16 +70,17 @@ fn subgroup_args(cargo_args: &[OsString]) -> Option<Vec<OsString>> {
     if has("--doc") {
         return None;
     }
-    let mut args = cargo_args.to_vec();
+    // Cargo takes one filter, which the user may have given; the test harness takes many.
+    let mut args = with_harness_args(cargo_args, &[SUBGROUP_FILTER.into()]);
     if !has("--tests") {
         args.insert(0, "--tests".into());
     }
-    // Cargo takes one filter, which the user may have given; the test harness takes many.
-    if !has("--") {
-        args.push("--".into());
-    }
-    args.push(SUBGROUP_FILTER.into());
     Some(args)
+}
+
+fn with_harness_args(cargo_args: &[OsString], harness_args: &[String]) -> Vec<OsString> {
+    let separator = (!cargo_args.contains(&"--".into())).then(|| "--".into());
+    cargo_args.iter().cloned().chain(separator).chain(harness_args.iter().map(OsString::from)).collect()
 }
 
 #[cfg(test)]

@@ -39,6 +39,9 @@ struct Arguments {
     /// Run the tests in Firefox instead, on lavapipe
     #[arg(long, requires = "test")]
     firefox: bool,
+    /// Leave out the slowest tests
+    #[arg(long, requires = "test")]
+    quick: bool,
     /// Only run clippy on the wasm build
     #[arg(long, conflicts_with = "test")]
     clippy: bool,
@@ -72,7 +75,8 @@ fn run(arguments: &Arguments) -> Result<()> {
         let packages =
             ["lutquant", "lutquant-wgpu30", "lutquant-llama", "lutquant-llama-wgpu30"].iter().chain(&site::PAGES);
         let packages = packages.map(|name| format!("--package={name}"));
-        return process::run(Toolchain::provide(&dir)?.cargo("clippy")?.args(packages).args(["--", "-D", "warnings"]));
+        let mut clippy = Toolchain::provide(&dir)?.cargo("clippy")?;
+        return process::run(clippy.args(packages).args(["--lib", "--", "-D", "warnings"]));
     }
     let site = arguments.site.clone().map_or_else(|| site::build(&Toolchain::provide(&dir)?, &dir), Ok)?;
     let (mut files, runtime) = (server::files_in(&site)?, Runtime::new()?);
@@ -81,7 +85,8 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
     if let Some(filter) = &arguments.test {
         let launch = if arguments.firefox { firefox::launch(&dir) } else { chromium::launch(Adapter::Software) }?;
-        if !runtime.block_on(test::run(&launch, files, filter, &dir))? {
+        let left_out = if arguments.quick { &test::SLOW[..] } else { &[] };
+        if !runtime.block_on(test::run(&launch, files, filter, left_out, &dir))? {
             // An error message would take the last line from the count.
             std::process::exit(1);
         }

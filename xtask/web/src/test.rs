@@ -16,6 +16,14 @@ use crate::{chat_fixtures, fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;
+/// Tests with one of these in their name compile the shaders of a whole model, or of every format or op.
+pub const SLOW: [&str; 5] = [
+    "continues a prompt as llama.cpp does",
+    "the model loads again",
+    "a model is read from its server",
+    "the sample passes in every format",
+    "the self-test passes",
+];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,7 +33,7 @@ enum Outcome {
 }
 
 /// Returns whether every test passed.
-pub async fn run(launch: &Launch, mut files: Files, filter: &str, dir: &Path) -> Result<bool> {
+pub async fn run(launch: &Launch, mut files: Files, filter: &str, left_out: &[&str], dir: &Path) -> Result<bool> {
     let scratch = tempfile::tempdir_in(dir)?;
     fixtures::write(scratch.path())?;
     chat_fixtures::write(scratch.path()).await?;
@@ -39,8 +47,10 @@ pub async fn run(launch: &Launch, mut files: Files, filter: &str, dir: &Path) ->
     let names = browser.call("testNames()").await;
     browser.close().await;
     let names: Vec<String> = names.context("cannot load the tests")?;
-    let tests: Vec<_> =
-        names.iter().map(String::as_str).enumerate().filter(|(_, name)| name.contains(filter)).collect();
+    let matching = names.iter().map(String::as_str).enumerate().filter(|(_, name)| name.contains(filter));
+    let (slow, tests): (Vec<_>, Vec<_>) =
+        matching.partition(|(_, name)| left_out.iter().any(|part| name.contains(part)));
+    slow.iter().for_each(|(_, name)| println!("left out         {name}"));
     ensure!(!tests.is_empty(), "no test has {filter:?} in its name");
 
     let queue = RefCell::new(tests.iter().copied());
