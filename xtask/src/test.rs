@@ -13,12 +13,15 @@ const OTHER_WIDTHS: [u32; 2] = [4, 16];
 /// Tests with this in their name run at every width.
 const SUBGROUP_FILTER: &str = "subgroup";
 /// A quick run leaves out tests with one of these in their name. Each compiles many shaders, and seldom breaks.
-const SLOW: [&str; 5] = [
+const SLOW: [&str; 8] = [
     "a_wrong_baseline_makes_the_device_unusable::",
     "every_geometry_gives_every_kind_of_output",
     "every_table_index_sign_pattern_and_sub_scale_survives_repacking",
     "edges::",
-    // The browser tests run these too.
+    "known_faults::",
+    "rows::shapes::",
+    // The browser tests run these formats and cases too.
+    "families::linear::",
     "cases::on_the_",
 ];
 
