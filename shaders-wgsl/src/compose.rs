@@ -8,6 +8,8 @@ use crate::syntax::{Binding, Origin, binding_in, definition_in, is_directive, is
 use crate::unroll::unroll;
 use crate::{FILES, Shader, Wgsl};
 
+const ENABLE_SUBGROUPS: &str = "enable subgroups;";
+
 /// Browsers demand `enable subgroups;`, and naga rejects it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compiler {
@@ -68,7 +70,9 @@ impl Shader {
             let line = line.ok_or_else(|| format!("{}.wgsl has no parameter {name}", self.kernel))?;
             line.text = format!("{} = {value};", definition_in(&line.text).unwrap_or_default().0).into();
         }
-        lines.retain(|line| compiler == Compiler::Browser || line.text != "enable subgroups;");
+        let has_subgroups = lines.iter().any(|line| line.text == ENABLE_SUBGROUPS);
+        lines.retain(|line| has_subgroups || !line.text.ends_with("// if subgroups"));
+        lines.retain(|line| compiler == Compiler::Browser || line.text != ENABLE_SUBGROUPS);
         lines.sort_by_key(|line| !is_directive(&line.text));
 
         let definitions = lines.iter().map(|line| name_declared_in(&line.text).zip(definition_in(&line.text)));

@@ -57,6 +57,16 @@ fn each_file_comes_once_and_directives_come_first() {
 }
 
 #[test]
+fn a_marked_line_stays_only_where_subgroups_are_enabled() {
+    const ALONE: &str = "const WIDE = true; // if subgroups";
+    const WITH_THEM: &str = "enable subgroups;\nconst WIDE = true; // if subgroups";
+    for compiler in [Compiler::Naga, Compiler::Browser] {
+        let kept = [ALONE, WITH_THEM].map(|kernel| code_of(&unfilled(kernel), compiler).contains("WIDE"));
+        assert_eq!(kept, [false, true]);
+    }
+}
+
+#[test]
 fn every_line_is_traced_to_its_file() {
     for compiler in [Compiler::Naga, Compiler::Browser] {
         let source = shader().param("COUNT", 3).compose(compiler).unwrap();

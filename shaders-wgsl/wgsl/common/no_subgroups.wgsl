@@ -1,13 +1,5 @@
 // Stands in for common/subgroups on a device without them: every thread is a subgroup of its own.
 
-struct Workgroup {
-    @builtin(workgroup_id) id: vec3<u32>,
-}
-
-fn subgroup_width(group: Workgroup) -> u32 {
-    return 1u;
-}
-
 fn shuffle_xor(value: f32, mask: u32) -> f32 {
     return value;
 }

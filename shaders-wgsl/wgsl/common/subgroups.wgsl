@@ -2,16 +2,6 @@
 
 enable subgroups;
 
-// An input of `main`.
-struct Workgroup {
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(subgroup_size) width: u32,
-}
-
-fn subgroup_width(group: Workgroup) -> u32 {
-    return group.width;
-}
-
 fn shuffle_xor(value: f32, mask: u32) -> f32 {
     return subgroupShuffleXor(value, mask);
 }

@@ -7,7 +7,6 @@
 // import common/sequences: Sequence, sequence_at, store_output, token_start
 // import delta_net/rule: DeltaNetArgs, Factors, Share, VECTORS, advance, factors_of
 // import delta_net/rule: load_gates, load_k_and_q, load_state, store_state
-// slot subgroups (common/subgroups or common/no_subgroups): Workgroup, subgroup_width
 const TEAMS = 32u; // param
 const TEAM_THREADS = 8u; // param: a power of two
 const STEP_TOKENS = 16u; // param
@@ -52,10 +51,15 @@ struct Shares {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
-    let block = block_at(group.id.x);
-    let sequence = sequence_at(group.id.y);
-    let width = subgroup_width(group);
+fn main(
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(subgroup_size) subgroup_size: u32, // if subgroups
+) {
+    var width = 1u;
+    width = subgroup_size; // if subgroups
+    let block = block_at(group.x);
+    let sequence = sequence_at(group.y);
     let team = thread / TEAM_THREADS;
     let member = thread % TEAM_THREADS;
 

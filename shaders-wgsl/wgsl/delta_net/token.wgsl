@@ -7,7 +7,6 @@
 // import common/sequences: sequence_at, store_output, token_start
 // import delta_net/rule: DeltaNetArgs, Share, VECTORS, advance, factors_of
 // import delta_net/rule: load_gates, load_k_and_q, load_state, store_state
-// slot subgroups (common/subgroups or common/no_subgroups): Workgroup, subgroup_width
 const TEAMS = 8u; // param
 const TEAM_THREADS = 32u; // param: a power of two
 const THREADS = TEAMS * TEAM_THREADS;
@@ -26,10 +25,15 @@ const BLOCK_M = TEAMS;
 @group(0) @binding(9) var<uniform> head_constants: array<vec4<f32>, HEAD_PAIRS>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
-    let block = block_at(group.id.x);
-    let sequence = sequence_at(group.id.y);
-    let width = subgroup_width(group);
+fn main(
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(subgroup_size) subgroup_size: u32, // if subgroups
+) {
+    var width = 1u;
+    width = subgroup_size; // if subgroups
+    let block = block_at(group.x);
+    let sequence = sequence_at(group.y);
     let member = thread % TEAM_THREADS;
     // A team past the end of the block repeats its last row, and stores nothing.
     let has_row = thread / TEAM_THREADS < block.rows;

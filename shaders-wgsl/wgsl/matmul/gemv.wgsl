@@ -14,7 +14,7 @@
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
 // slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x, trace_of_x
-// slot subgroups (common/subgroups or common/no_subgroups): Workgroup, shuffle_xor_vec4, subgroup_width
+// slot subgroups (common/subgroups or common/no_subgroups): shuffle_xor_vec4
 // slot table (common/table or common/no_table): TABLE_LOADS, TableEntry, load_table, store_table, trace_of_table
 const BLOCK_N = 1u; // param: the columns of a workgroup
 const TILES = 1u; // param: its tiles of rows
@@ -62,9 +62,15 @@ alias Sums = array<vec4<f32>, BLOCK_N>;
 alias XStarts = array<u32, BLOCK_N>;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
-    let job = job_at(group.id.x);
-    let first_row = group.id.y * BLOCK_M;
+fn main(
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(subgroup_size) subgroup_size: u32, // if subgroups
+) {
+    var width = 1u;
+    width = subgroup_size; // if subgroups
+    let job = job_at(group.x);
+    let first_row = group.y * BLOCK_M;
     // Plain jobs never leave. A slot's job leaves after the staging, which so need not wait for the load of its id.
     if (JOBS == BATCHED || JOBS == ROUTED) && !is_in_this_segment(job) {
         clear_if_no_expert(job, first_row, thread);
@@ -98,7 +104,7 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
     let own_scales_and_biases = load_scales_and_biases(job, first_row + thread % WORDS_PER_COLUMN * ROWS_PER_WORD);
     var squares = stage_x(loaded_x, thread);
     if STAGES_NORM {
-        stage_squares(squares, thread, subgroup_width(group));
+        stage_squares(squares, thread, width);
     }
     store_table(table_share, thread);
     workgroupBarrier();
@@ -131,9 +137,9 @@ fn main(@builtin(local_invocation_index) thread: u32, group: Workgroup) {
         sums[0] = weighted(sums[0], slot, vector, split);
     }
     if HAS_NORM && !STAGES_NORM {
-        stage_squares(squares, thread, subgroup_width(group));
+        stage_squares(squares, thread, width);
     }
-    reduce_and_store(sums, own_scales_and_biases, job, first_row, thread, subgroup_width(group));
+    reduce_and_store(sums, own_scales_and_biases, job, first_row, thread, width);
 }
 
 fn decode_four(words: FourRows, chunk: u32) -> array<Chunk, 4> {

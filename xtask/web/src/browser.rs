@@ -1,5 +1,6 @@
 //! A browser under a WebDriver server of its own, such as chromedriver or geckodriver.
 
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -24,6 +25,8 @@ pub struct Launch {
     pub driver: PathBuf,
     /// The capabilities that name the browser's program and its flags.
     pub capabilities: Value,
+    /// The server's environment, which the browser inherits.
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 /// A browser with one page open.
@@ -39,6 +42,7 @@ impl Browser {
         let (address, scratch) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?, tempfile::tempdir()?);
         let mut command = Command::new(&launch.driver);
         command.arg(format!("--port={}", address.port())).env("TMPDIR", scratch.path()).stdout(Stdio::null());
+        command.envs(launch.variables.iter().cloned());
         // A first token is timed as on a first visit.
         command.env("__GL_SHADER_DISK_CACHE", "0").env("MESA_SHADER_CACHE_DISABLE", "true");
         let mut driver =
@@ -52,7 +56,7 @@ impl Browser {
 
         let mut capabilities = launch.capabilities.clone();
         // The driver's own limit does not end a script that never yields, so `call` keeps the time.
-        capabilities["timeouts"] = json!({ "script": null });
+        capabilities["timeouts"] = json!({ "script": 2 * TIME_LIMIT.as_millis() });
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities(serde_json::from_value(capabilities)?);
         let client = builder.connect(&format!("http://{address}")).await.context("cannot start the browser")?;

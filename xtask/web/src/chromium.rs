@@ -54,5 +54,9 @@ pub fn launch(adapter: Adapter) -> Result<Launch> {
     };
     // It refuses to start as root with its sandbox.
     let flags: Vec<_> = FLAGS.iter().chain(of_adapter).chain(process::is_root().then_some(&"--no-sandbox")).collect();
-    Ok(Launch { driver, capabilities: json!({ "goog:chromeOptions": { "binary": browser, "args": flags } }) })
+    Ok(Launch {
+        driver,
+        capabilities: json!({ "goog:chromeOptions": { "binary": browser, "args": flags } }),
+        variables: Vec::new(),
+    })
 }

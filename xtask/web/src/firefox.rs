@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use xtask::process;
 use xtask::vulkan::lavapipe;
 
@@ -23,12 +23,9 @@ pub fn launch(dir: &Path) -> Result<Launch> {
             .context("cannot fetch Firefox")?;
     }
     let variables = lavapipe::provide(&process::target_dir()?.join("lavapipe"))?;
-    let variables: Map<String, Value> =
-        variables.into_iter().map(|(name, value)| (name.into(), value.to_string_lossy().into())).collect();
     let options = json!({
         "binary": prefix.join("bin/FirefoxApp/firefox"),
         "args": ["-headless"],
-        "env": variables,
         "prefs": {
             "dom.webgpu.enabled": true,
             "gfx.webgpu.ignore-blocklist": true,
@@ -37,5 +34,5 @@ pub fn launch(dir: &Path) -> Result<Launch> {
             "network.proxy.type": 0,
         },
     });
-    Ok(Launch { driver, capabilities: json!({ "moz:firefoxOptions": options }) })
+    Ok(Launch { driver, capabilities: json!({ "moz:firefoxOptions": options }), variables })
 }

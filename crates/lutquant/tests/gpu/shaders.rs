@@ -128,7 +128,7 @@ fn workgroups_keep_to_their_claim_and_to_the_limits() {
 fn none_holds_a_construct_that_other_compilers_mishandle() {
     for Parsed { entry, module, info } in catalogue() {
         let mut traps = traps_in(module, info);
-        traps.retain(|&trap| entry.is_baseline() || trap == Trap::ConstArrayIndexed);
+        traps.retain(|&trap| entry.is_baseline() || matches!(trap, Trap::ConstArrayIndexed | Trap::StructInput));
         assert!(traps.is_empty(), "{}: {traps:?}", entry.name);
         let has_directive =
             entry.source().lines().any(|line| line.starts_with("enable") || line.starts_with("requires"));
@@ -145,6 +145,10 @@ fn each_trap_is_noticed() {
         ("override N = 4u; var<workgroup> a: array<u32, N>;", Trap::OverrideSizedArray),
         ("const A = array(1u, 2u); fn f(i: u32) -> u32 { return A[i]; }", Trap::ConstArrayIndexed),
         ("fn f(i: u32) -> u32 { const a = array(1u, 2u); return a[i]; }", Trap::ConstArrayIndexed),
+        (
+            "struct In { @builtin(workgroup_id) id: vec3<u32> } @compute @workgroup_size(1) fn main(input: In) {}",
+            Trap::StructInput,
+        ),
     ] {
         let (module, info) = parse(source, Capabilities::empty()).unwrap();
         assert_eq!(traps_in(&module, &info), [trap], "{source}");
@@ -160,12 +164,17 @@ enum Trap {
     OverrideSizedArray,
     /// Drivers copy the array for every thread, or every look-up.
     ConstArrayIndexed,
+    /// naga writes HLSL that DXC refuses, if a subgroup's built-in value comes to `main` within a struct.
+    StructInput,
 }
 
 fn traps_in(module: &Module, info: &ModuleInfo) -> Vec<Trap> {
     let mut traps = Vec::new();
     if module.types.iter().any(|(_, ty)| matches!(ty.inner, TypeInner::Array { size: ArraySize::Pending(_), .. })) {
         traps.push(Trap::OverrideSizedArray);
+    }
+    if module.entry_points.iter().flat_map(|entry| &entry.function.arguments).any(|input| input.binding.is_none()) {
+        traps.push(Trap::StructInput);
     }
     let entry_points = module.entry_points.iter().enumerate();
     let entry_points = entry_points.map(|(index, entry)| (&entry.function, info.get_entry_point(index)));
