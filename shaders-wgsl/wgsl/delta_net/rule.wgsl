@@ -87,7 +87,8 @@ fn team_sums(terms: vec2<f32>, thread: u32, width: u32) -> vec2<f32> {
             sums += vec2(shuffle_xor(sums.x, 1u << level), shuffle_xor(sums.y, 1u << level));
         }
     }
-    if width < TEAM_THREADS {
+    // For a team of one, DXC would take the width to be 0, and refuse the loop as endless.
+    if TEAM_THREADS > 1u && width < TEAM_THREADS {
         workgroupBarrier();
         team_partials[thread] = sums;
         workgroupBarrier();

@@ -35,7 +35,7 @@ enum Task {
     /// Compile the default kernels for AMD, Adreno and Apple GPUs, and fail if any spills registers
     Vendors(vendors::Arguments),
     /// Put the catalogue's HLSL through Microsoft's DXC, and a sample through FXC
-    Hlsl,
+    Hlsl(hlsl::Arguments),
     #[command(name = vendors::compile::TASK, hide = true)]
     CompileDefaults(vendors::compile::Arguments),
     #[command(name = bench::plain_peer::TASK, hide = true)]
@@ -54,7 +54,7 @@ fn main() -> ExitCode {
         Task::Sweep(arguments) => sweep::run(&arguments),
         Task::Shader(arguments) => shader::run(&arguments),
         Task::Vendors(arguments) => vendors::run(&arguments),
-        Task::Hlsl => hlsl::run(),
+        Task::Hlsl(arguments) => hlsl::run(&arguments),
         Task::CompileDefaults(arguments) => vendors::compile::run(&arguments),
         Task::PlainPeer(arguments) => bench::plain_peer::run(&arguments),
         Task::Adapters => {

@@ -126,7 +126,11 @@ impl List {
         self.add("every call on a lost device says so", check_loss).on_own_device();
         if is_full {
             self.add("ops follow the tuner's profile", async |gpu| check_tuner(gpu, QUICK).await).on_own_device();
-            let fallback = async move |gpu: &_| check_fallback(gpu, &matmul(QUICK, 1), "subgroup_size").await;
+            let fallback = async move |gpu: &Context| {
+                let has_subgroups = gpu.device().features().contains(wgpu::Features::SUBGROUP);
+                let text = if has_subgroups { "subgroup_size" } else { "dot4I8Packed" };
+                check_fallback(gpu, &matmul(QUICK, 1), text).await
+            };
             self.add("the baseline runs where a fast kernel does not compile", fallback).on_own_device();
         }
     }

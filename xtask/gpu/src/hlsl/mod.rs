@@ -18,12 +18,20 @@ use self::tools::Tools;
 /// Wine takes longer to start than DXC to compile a shader.
 const BATCH: usize = 8;
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only the shaders with this in their name
+    #[arg(default_value = "")]
+    filter: String,
+}
+
+pub fn run(Arguments { filter }: &Arguments) -> Result<()> {
     let dir = process::target_dir()?.join("hlsl");
     let tools = Tools::provide(&dir)?;
     // DX12 has no cooperative matrices, and at most 32 KiB of workgroup memory.
-    let entries: Vec<Entry> =
-        catalogue::entries().into_iter().filter(|entry| entry.device != DeviceClass::Discrete).collect();
+    let mut entries = catalogue::entries();
+    entries.retain(|entry| entry.device != DeviceClass::Discrete && entry.name.contains(filter));
+    ensure!(!entries.is_empty(), "no shader has {filter:?} in its name");
     // FXC takes up to a minute for a shader, and wgpu offers no feature with it.
     let mut seen = HashSet::new();
     let sample = entries.iter().filter(|entry| entry.is_baseline() && seen.insert(entry.shader.kernel));
