@@ -150,9 +150,7 @@ impl Chain {
 
     /// Checks a result of the first matmul against the CPU.
     pub fn check_first(&self, what: &str, first: &[f32], bound: f64) -> Result<()> {
-        let [m, k] = self.shape;
-        let x = sampled_columns(&self.input(first.len() / m), k);
-        check(what, &sampled_columns(first, m), &reference::matmul(&self.matrix(0)?, &x, x.len() / k)?, bound)
+        check_product(what, &self.matrix(0)?, &self.input(first.len() / self.shape[0]), first, bound)
     }
 
     /// A graph of `steps` matmuls that has run once, and its first matmul's result.
@@ -178,11 +176,15 @@ impl Chain {
     }
 }
 
-/// Checks all rows of up to five columns, the first and the last among them, against the CPU.
 pub fn check_columns(matrix: &Matrix<'_>, x: &[f32], y: &[f32], precision: Precision) -> Result<()> {
+    check_product("our matmul", matrix, x, y, precision.bound())
+}
+
+/// Checks all rows of up to five columns, the first and the last among them, against the CPU.
+fn check_product(what: &str, matrix: &Matrix<'_>, x: &[f32], y: &[f32], bound: f64) -> Result<()> {
     let (m, k) = (matrix.descriptor().rows(), matrix.descriptor().row_length());
     let (actual, input) = (sampled_columns(y, m), sampled_columns(x, k));
-    check("our matmul", &actual, &reference::matmul(matrix, &input, input.len() / k)?, precision.bound())
+    check(what, &actual, &reference::matmul(matrix, &input, input.len() / k)?, bound)
 }
 
 pub fn sampled_columns<T: Copy>(values: &[T], length: usize) -> Vec<T> {
