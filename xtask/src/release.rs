@@ -46,6 +46,8 @@ fn task(program: &str, arguments: &[&str]) -> Result<()> {
 fn documentation() -> Result<()> {
     let mut doc = process::cargo();
     doc.args(["doc", "--locked", "--workspace", "--no-deps", "--lib", "--bin", "xtask-gpu", "--bin", "xtask-web"]);
+    // With an example named, the dependencies have the features that clippy has checked them with.
+    doc.args(["--example", "adapters"]);
     process::run(doc.env("RUSTDOCFLAGS", "-D warnings"))
 }
 
