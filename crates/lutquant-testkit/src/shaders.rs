@@ -2,7 +2,7 @@
 
 use lutquant_shaders::syntax::Binding;
 use lutquant_shaders::uniform::Layout;
-use lutquant_shaders::{Compiler, Shader};
+use lutquant_shaders::{Compiler, Shader, Source};
 use naga::common::wgsl::TypeContext;
 use naga::{AddressSpace, Handle, Module, StorageAccess, Type, TypeInner};
 
@@ -10,16 +10,29 @@ use naga::{AddressSpace, Handle, Module, StorageAccess, Type, TypeInner};
 /// fields, their offsets and types, and the size of its Rust twin.
 #[track_caller]
 pub fn assert_matches_host(shader: &Shader) {
-    let source = shader.compose(Compiler::Naga).unwrap_or_else(|fault| panic!("{fault}"));
-    let module = naga::front::wgsl::parse_str(&source.text).unwrap_or_else(|error| {
-        panic!("{}", source.explain(error.message(), error.location(&source.text).map(|at| at.line_number)))
-    });
+    let (source, module) = parse(shader);
     let bound: Vec<_> =
         module.global_variables.iter().filter_map(|(_, global)| Some((global.binding?, global))).collect();
     let found = bound.iter().map(|(at, global)| (at.group, at.binding, kind_of(global.space)));
     let expected = (0..).zip(&source.bindings).map(|(index, &kind)| (0, index, Some(kind)));
     assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "the bindings of {}", shader.kernel);
     assert_eq!(describe_wgsl(&module, bound[0].1.ty), describe_twin(shader.args), "the uniform of {}", shader.kernel);
+}
+
+/// The composed shader, and naga's reading of it.
+#[track_caller]
+pub fn parse(shader: &Shader) -> (Source, Module) {
+    let source = shader.compose(Compiler::Naga).unwrap_or_else(|fault| panic!("{fault}"));
+    let module = naga::front::wgsl::parse_str(&source.text).unwrap_or_else(|error| {
+        panic!("{}", source.explain(error.message(), error.location(&source.text).map(|at| at.line_number)))
+    });
+    (source, module)
+}
+
+/// As WebGPU counts them, with each variable rounded up to 16 bytes.
+pub fn workgroup_bytes(module: &Module) -> u32 {
+    let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
+    shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum()
 }
 
 fn kind_of(space: AddressSpace) -> Option<Binding> {

@@ -16,7 +16,7 @@ uniform! {
         page: u32,
         per_page: u32,
         span: u32,
-        padding: u32,
+        one: u32,
     }
 }
 
@@ -65,7 +65,7 @@ impl Geometry {
             _ if self.is_ring => self.capacity,
             _ => self.capacity.div_ceil(self.batch / count).next_multiple_of(SPAN),
         };
-        Splits { page: 0, per_page: self.capacity.div_ceil(span) as u32, span: span as u32, padding: 0 }
+        Splits { page: 0, per_page: self.capacity.div_ceil(span) as u32, span: span as u32, one: 1 }
     }
 
     /// The splits that hold a position, for `count` tokens that end at `end`, or else at the end of the context.

@@ -17,9 +17,9 @@ use futures_util::future::{try_join, try_join3};
 pub use geometry::Geometry;
 use lutquant::wgpu::Buffer;
 pub use rotary::{Pairs, Rotary};
-pub use shaders::Mma;
+pub use shaders::{Mma, Shaders};
 
-use self::shaders::{Shaders, Tiled};
+use self::shaders::Tiled;
 use crate::error::{Error, Result};
 use crate::gpu::{Kernel, Resources};
 use crate::load::Sizes;
@@ -27,8 +27,6 @@ use crate::tasks::only_with;
 
 /// Beyond this many splits, one token's heads share their reads of the cache. Before, they would leave the GPU idle.
 const MOST_UNSHARED_SPLITS: usize = 4;
-/// The heads that share those reads, as far as their sums fit a thread's registers.
-const MOST_SHARING_HEADS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -122,7 +120,7 @@ impl Op {
                 Err(error) => Err(error),
             }
         };
-        let sharing = shape.group().div_ceil(shape.group().div_ceil(MOST_SHARING_HEADS));
+        let sharing = shaders.sharing_heads();
         let is_shared = sharing > 1 && geometry.split_count(1, None) > MOST_UNSHARED_SPLITS;
         let ((token, sharing_token), prompt, merge) = try_join3(
             try_join(compile(shaders.token(1)), only_with(is_shared.then(|| compile(shaders.token(sharing))))),

@@ -115,7 +115,8 @@ fn score(block: Block, rows: vec4u, done: u32) -> mat4x4f {
         }
         workgroupBarrier();
 
-        for (var at = 0u; at < STAGED_OCTETS; at++) {
+        // Unrolled, this would have compilers load several octets ahead, for which there are no registers.
+        for (var at = 0u; at < STAGED_OCTETS; at += args.one) {
             let query = array(four_by_row(at, STAGED_OCTETS), four_by_row(4u * STAGED_OCTETS + at, STAGED_OCTETS));
             for (var i = 0u; i < 4u; i++) { // unroll
                 let key = from_cached(staged[at * TILE + i * OCTETS + octet]);
@@ -150,7 +151,7 @@ fn add_values(block: Block, done: u32) {
         }
         workgroupBarrier();
 
-        for (var key = 0u; key < 4u * STAGED_OCTETS; key += 4u) {
+        for (var key = 0u; key < 4u * STAGED_OCTETS; key += 4u * args.one) {
             let weights = four_by_row(first + key, 1u);
             let a = from_cached(staged[key * OCTETS + octet]);
             let b = from_cached(staged[(key + 1u) * OCTETS + octet]);

@@ -65,6 +65,15 @@ impl Shaders<'_> {
         Tiled { shader: shader.param("QUERIES", queries as u32), per_workgroup: queries }
     }
 
+    /// How many of one token's heads can share their reads of the cache.
+    pub fn sharing_heads(&self) -> usize {
+        // Their sums lie in registers beside a step's keys and values, which take twice the room at `Exact`.
+        let with_registers = if self.precision == Precision::Exact { 2 } else { 4 };
+        // Each takes at most 5.5 KiB of workgroup memory, and the rest of the kernel 3.5.
+        let most = with_registers.min((self.workgroup_bytes - 3584) / 5632);
+        self.shape.group().div_ceil(self.shape.group().div_ceil(most))
+    }
+
     pub fn rotate_and_cache(&self) -> Tiled {
         let shader = self.with_heads(self.with_cache(self.shader("lutquant-llama/attention/rotate_and_cache")));
         let teams = THREADS / self.octets();

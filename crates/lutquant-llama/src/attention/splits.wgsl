@@ -13,7 +13,8 @@ struct Splits {
     per_page: u32,
     // The positions in a split.
     span: u32,
-    padding: u32,
+    // A step of 1 that the compiler cannot know, and so cannot unroll a loop by.
+    one: u32,
 }
 
 struct Positions {

@@ -3,9 +3,9 @@
 use lutquant::reference::nmse;
 use lutquant::synthetic::Random;
 use lutquant::{Context, DeviceRequest, Precision, wgpu};
+use lutquant_testkit::shaders::{assert_matches_host, parse, workgroup_bytes};
 use pollster::block_on;
 
-use super::shaders::Shaders;
 use super::*;
 use crate::gpu::{Batch, uniform_buffer};
 
@@ -65,6 +65,17 @@ fn head_norms_gates_and_a_partial_rotation_behind_a_long_context() {
 }
 
 #[test]
+fn heads_share_the_cache_as_far_as_workgroup_memory_allows() {
+    let shape = Shape { heads: 4, kv_heads: 1, head_size: 256, norm_epsilon: Some(0.1), ..PLAIN };
+    let geometry = Geometry::new(&shape, sizes(Case { shape, ..CASE }, None));
+    for (precision, kib, heads) in [(Precision::Exact, 16, 2), (Precision::Fast, 16, 2), (Precision::Fast, 26, 4)] {
+        let shaders = Shaders { shape: &shape, geometry, precision, workgroup_bytes: kib << 10 };
+        assert_eq!(shaders.sharing_heads(), heads);
+        assert!(workgroup_bytes(&parse(&shaders.token(heads).shader).1) as usize <= kib << 10);
+    }
+}
+
+#[test]
 fn a_window_keeps_only_a_ring() {
     let geometry = check(Case { shape: WINDOWED, ..CASE });
     assert_eq!((geometry.is_ring, geometry.capacity), (true, (12 + 70 - 1usize).next_multiple_of(8)));
@@ -100,7 +111,7 @@ fn every_kernel_is_what_the_host_takes_it_for() {
         let shaders = Shaders { shape: &shape, geometry, precision: Precision::Fast, workgroup_bytes: 48 << 10 };
         let on_mma = shaders.prompt_mma(Mma { dim, width }).unwrap();
         for tiled in [shaders.token(4), shaders.rotate_and_cache(), shaders.prompt(), on_mma, shaders.merge()] {
-            lutquant_testkit::shaders::assert_matches_host(&tiled.shader);
+            assert_matches_host(&tiled.shader);
         }
     }
 }

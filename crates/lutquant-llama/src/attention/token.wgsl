@@ -1,7 +1,7 @@
 // All of attention for one token: the norms, the rotary embedding, the cache write, and the softmax over what is cached.
 //
 // A workgroup takes one split for QUERIES heads that share their keys and values. In it, each *team* of OCTETS threads
-// takes every TEAMS-th position, eight at a step, and keeps a softmax of its own. Those are joined at the end.
+// takes every TEAMS-th position, four at a step, and keeps a softmax of its own. Those are joined at the end.
 
 // import lutquant-llama/attention/heads: prepare_head
 // import lutquant-llama/attention/layout: GROUP, OCTETS, Octet, VECTORS, key_index, key_start, query_start
@@ -13,7 +13,7 @@
 const QUERIES = 1u; // param
 const TEAMS = min(256u / OCTETS, 64u);
 const THREADS = TEAMS * OCTETS;
-const STEP = 8u * TEAMS;
+const STEP = 4u * TEAMS;
 const WORKGROUPS_PER_KV_HEAD = (GROUP + QUERIES - 1u) / QUERIES;
 
 const_assert QUERIES < TEAMS;
@@ -28,11 +28,14 @@ const_assert QUERIES < TEAMS;
 @group(0) @binding(7) var<storage, read_write> partials: array<vec4f>;
 @group(0) @binding(8) var<storage, read_write> attended: array<vec4f>;
 
-// The token's queries, and then its key.
-var<workgroup> prepared: array<Octet, (QUERIES + 1u) * OCTETS>;
-// First each thread's share of eight scores, and at the end its share of the result.
-var<workgroup> shares: array<array<vec4f, THREADS>, 2>;
-var<workgroup> scores: array<array<vec4f, TEAMS>, 2>;
+var<workgroup> queries: array<Octet, QUERIES * OCTETS>;
+// Another workgroup may be writing the token's own key and value to the cache, so they are never read from there.
+var<workgroup> new_key: array<Cached, OCTETS>;
+var<workgroup> new_value: array<Cached, OCTETS>;
+// Each thread's share of four scores for each query, and at the end the two halves of its share of a result.
+var<workgroup> shares: array<array<vec4f, THREADS>, max(QUERIES, 2u)>;
+// By query, team and position.
+var<workgroup> scores: array<f32, QUERIES * STEP>;
 // Each team's highest score, and the sum of its weights.
 var<workgroup> softmaxes: array<vec2f, TEAMS>;
 
@@ -45,18 +48,18 @@ struct Place {
 var<private> thread: u32;
 var<private> for_keys: Place;
 var<private> for_values: Place;
+var<private> kv_head: u32;
 
-// A thread's octet of the positions of a step.
-struct Step {
-    keys: array<Cached, 8>,
-    values: array<Cached, 8>,
-}
+// A thread's octet of the keys or values of a step.
+alias Loaded = array<Cached, 4>;
 
 struct Softmax {
     weighted: Octet,
     highest: f32,
     total: f32,
 }
+
+alias Softmaxes = array<Softmax, QUERIES>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) index: u32) {
@@ -67,119 +70,148 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     thread = index;
     for_keys = Place(index % TEAMS, index / TEAMS);
     for_values = Place(index / OCTETS, index % OCTETS);
-    let kv_head = workgroup.x / WORKGROUPS_PER_KV_HEAD;
+    kv_head = workgroup.x / WORKGROUPS_PER_KV_HEAD;
     let first_head = kv_head * GROUP + workgroup.x % WORKGROUPS_PER_KV_HEAD * QUERIES;
     let last_head = kv_head * GROUP + GROUP - 1u;
-    let now = batch.position;
     let positions = positions_of(workgroup.z, 0u, 0u);
     let end = positions.first + positions.count;
+    let cached_end = min(end, batch.position);
 
-    // Another workgroup writes this token to the cache, so it is never read from there.
-    var step = load_step(kv_head, positions.first, min(end, now));
-    let value_at = value_start(0u, kv_head) + 2u * for_values.octet;
-    let new_value = to_cached(Octet(qkv[value_at], qkv[value_at + 1u]));
-    let is_query = for_values.team < QUERIES;
-    let start = select(key_start(0u, kv_head), query_start(0u, min(first_head + for_values.team, last_head)), is_query);
-    let own = prepare_head(start, is_query, now, thread);
-    if for_values.team <= QUERIES {
-        prepared[thread] = own;
+    // Keys and values are asked for as soon as their registers are free, so that memory is busy meanwhile.
+    var next_keys = load_keys(positions.first, cached_end);
+    var next_values = load_values(positions.first, cached_end);
+    prepare_token(min(first_head + for_values.team, last_head));
+    if first_head % GROUP == 0u && split + 1u == split_count() && thread < OCTETS {
+        keys[key_index(kv_head, batch.position, thread)] = new_key[thread];
+        values[value_index(kv_head, batch.position, thread)] = new_value[thread];
     }
-    workgroupBarrier();
-    let new_key = to_cached(prepared[QUERIES * OCTETS + for_keys.octet]);
 
-    var sums: array<Softmax, QUERIES>;
+    var sums: Softmaxes;
     for (var query = 0u; query < QUERIES; query++) { // unroll
         sums[query] = Softmax(Octet(), MASKED, 0.0);
     }
     for (var done = 0u; done < positions.count; done += STEP) {
         let first = positions.first + done;
-        if done > 0u {
-            step = load_step(kv_head, first, min(end, now));
-        }
-        for (var i = 0u; i < 8u; i++) { // unroll
-            if first + i * TEAMS + for_keys.team == now {
-                step.keys[i] = new_key;
-            }
-            if first + i * TEAMS + for_values.team == now {
-                step.values[i] = new_value;
-            }
-        }
-        for (var query = 0u; query < QUERIES; query++) { // unroll
-            score(step, prepared[query * OCTETS + for_keys.octet], first, end);
-            sums[query] = add_values(sums[query], step);
-        }
+        share_scores(next_keys, first);
+        next_keys = load_keys(first + STEP, cached_end);
+        workgroupBarrier();
+        sum_scores(first, end);
+        workgroupBarrier();
+        add_values(&sums, next_values, first);
+        next_values = load_values(first + STEP, cached_end);
     }
 
-    if first_head % GROUP == 0u && split + 1u == split_count() {
-        if for_keys.team == 0u {
-            keys[key_index(kv_head, now, for_keys.octet)] = new_key;
-        }
-        if for_values.team == 0u {
-            values[value_index(kv_head, now, for_values.octet)] = new_value;
-        }
-    }
     for (var query = 0u; query < QUERIES; query++) { // unroll
         if query > 0u {
             workgroupBarrier();
         }
-        share(sums[query]);
+        share_result(sums[query]);
         if thread < VECTORS && first_head + query <= last_head {
             store_partial(join_teams(thread), split, 0u, first_head + query, thread);
         }
     }
 }
 
+// Fills `queries`, `new_key` and `new_value`. Each of the first teams takes the query of its `head`, and the next the key.
+fn prepare_token(head: u32) {
+    let value_at = value_start(0u, kv_head) + 2u * for_values.octet;
+    let value = Octet(qkv[value_at], qkv[value_at + 1u]);
+    let is_query = for_values.team < QUERIES;
+    let start = select(key_start(0u, kv_head), query_start(0u, head), is_query);
+    let prepared = prepare_head(start, is_query, batch.position, thread);
+    if is_query {
+        queries[thread] = prepared;
+    } else if for_values.team == QUERIES {
+        new_key[for_values.octet] = to_cached(prepared);
+        new_value[for_values.octet] = to_cached(value);
+    }
+    workgroupBarrier();
+}
+
+// A team's positions in the step that starts at `first`.
+fn positions_from(first: u32, team: u32) -> vec4u {
+    return first + team + TEAMS * vec4(0u, 1u, 2u, 3u);
+}
+
 // Zeros stand in from `end` on.
-fn load_step(kv_head: u32, first: u32, end: u32) -> Step {
-    var step: Step;
-    for (var i = 0u; i < 8u; i++) { // unroll
-        let position = first + i * TEAMS + vec2(for_keys.team, for_values.team);
-        if position.x < end {
-            step.keys[i] = keys[key_index(kv_head, position.x, for_keys.octet)];
-        }
-        if position.y < end {
-            step.values[i] = values[value_index(kv_head, position.y, for_values.octet)];
+fn load_keys(first: u32, end: u32) -> Loaded {
+    let positions = positions_from(first, for_keys.team);
+    var loaded = Loaded();
+    for (var i = 0u; i < 4u; i++) { // unroll
+        if positions[i] < end {
+            loaded[i] = keys[key_index(kv_head, positions[i], for_keys.octet)];
         }
     }
-    return step;
+    return loaded;
 }
 
-// Fills `scores`.
-fn score(step: Step, query: Octet, first: u32, end: u32) {
-    var dots: array<f32, 8>;
-    for (var i = 0u; i < 8u; i++) { // unroll
-        let key = from_cached(step.keys[i]);
-        dots[i] = dot(query[0], key[0]) + dot(query[1], key[1]);
+fn load_values(first: u32, end: u32) -> Loaded {
+    let positions = positions_from(first, for_values.team);
+    var loaded = Loaded();
+    for (var i = 0u; i < 4u; i++) { // unroll
+        if positions[i] < end {
+            loaded[i] = values[value_index(kv_head, positions[i], for_values.octet)];
+        }
     }
-    shares[0][thread] = vec4(dots[0], dots[1], dots[2], dots[3]);
-    shares[1][thread] = vec4(dots[4], dots[5], dots[6], dots[7]);
-    workgroupBarrier();
+    return loaded;
+}
 
-    for (var four = for_keys.octet; four < 2u; four += OCTETS) {
-        var sum = vec4(0.0);
+// Fills `shares`.
+fn share_scores(loaded: Loaded, first: u32) {
+    var dots: array<vec4f, QUERIES>;
+    for (var i = 0u; i < 4u; i++) { // unroll
+        var cached = loaded[i];
+        if positions_from(first, for_keys.team)[i] == batch.position {
+            cached = new_key[for_keys.octet];
+        }
+        let key = from_cached(cached);
+        for (var query = 0u; query < QUERIES; query++) { // unroll
+            let octet = queries[query * OCTETS + for_keys.octet];
+            dots[query][i] = dot(octet[0], key[0]) + dot(octet[1], key[1]);
+        }
+    }
+    for (var query = 0u; query < QUERIES; query++) { // unroll
+        shares[query][thread] = dots[query];
+    }
+}
+
+// Fills `scores` from `shares`.
+fn sum_scores(first: u32, end: u32) {
+    for (var at = thread; at < QUERIES * STEP; at += THREADS) {
+        let team = at % STEP / 4u;
+        var sum = 0.0;
         for (var octet = 0u; octet < OCTETS; octet++) { // unroll
-            sum += shares[four][octet * TEAMS + for_keys.team];
+            sum += shares[at / STEP][octet * TEAMS + team][at % 4u];
         }
-        let positions = first + for_keys.team + (4u * four + vec4(0u, 1u, 2u, 3u)) * TEAMS;
-        scores[four][for_keys.team] = select(vec4(MASKED), sum, positions < vec4(end));
+        scores[at] = select(MASKED, sum, positions_from(first, team)[at % 4u] < end);
     }
-    workgroupBarrier();
 }
 
-fn add_values(sum: Softmax, step: Step) -> Softmax {
-    let own = array(scores[0][for_values.team], scores[1][for_values.team]);
-    let highest = max(sum.highest, max_of(max(own[0], own[1])));
-    let fade = weigh(vec4(sum.highest), vec4(highest)).x;
-    let weights = array(weigh(own[0], vec4(highest)), weigh(own[1], vec4(highest)));
-    var weighted = sum.weighted * fade;
-    for (var i = 0u; i < 8u; i++) { // unroll
-        weighted += from_cached(step.values[i]) * weights[i / 4u][i % 4u];
+fn add_values(sums: ptr<function, Softmaxes>, loaded: Loaded, first: u32) {
+    var weights: array<vec4f, QUERIES>;
+    for (var query = 0u; query < QUERIES; query++) { // unroll
+        let sum = (*sums)[query];
+        let at = query * STEP + 4u * for_values.team;
+        let own = vec4(scores[at], scores[at + 1u], scores[at + 2u], scores[at + 3u]);
+        let highest = max(sum.highest, max_of(own));
+        let fade = weigh(vec4(sum.highest), vec4(highest)).x;
+        weights[query] = weigh(own, vec4(highest));
+        (*sums)[query] = Softmax(sum.weighted * fade, highest, sum.total * fade + sum_of(weights[query]));
     }
-    return Softmax(weighted, highest, sum.total * fade + sum_of(weights[0] + weights[1]));
+    for (var i = 0u; i < 4u; i++) { // unroll
+        var cached = loaded[i];
+        if positions_from(first, for_values.team)[i] == batch.position {
+            cached = new_value[for_values.octet];
+        }
+        let value = from_cached(cached);
+        for (var query = 0u; query < QUERIES; query++) { // unroll
+            (*sums)[query].weighted += value * weights[query][i];
+        }
+    }
 }
 
 // Fills `shares` and `softmaxes`.
-fn share(sum: Softmax) {
+fn share_result(sum: Softmax) {
     shares[0][thread] = sum.weighted[0];
     shares[1][thread] = sum.weighted[1];
     if for_values.octet == 0u {
@@ -190,10 +222,10 @@ fn share(sum: Softmax) {
 
 fn join_teams(vector: u32) -> Partial {
     var sum = Partial(vec4(0.0), MASKED, 0.0);
-    for (var team = 0u; team < TEAMS; team++) {
+    for (var team = 0u; team < TEAMS; team++) { // unroll
         sum.highest = max(sum.highest, softmaxes[team].x);
     }
-    for (var team = 0u; team < TEAMS; team++) {
+    for (var team = 0u; team < TEAMS; team++) { // unroll
         let weight = weigh(vec4(softmaxes[team].x), vec4(sum.highest)).x;
         sum.total += weight * softmaxes[team].y;
         sum.weighted += weight * shares[vector % 2u][team * OCTETS + vector / 2u];

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use lutquant::Format;
 use lutquant::catalogue::{DeviceClass, Entry, entries};
 use lutquant_shaders::Shader;
-use lutquant_testkit::shaders::assert_matches_host;
+use lutquant_testkit::shaders::{assert_matches_host, workgroup_bytes};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, ArraySize, Block, Expression, Function, Handle, MathFunction, Module, Statement, TypeInner};
@@ -109,11 +109,7 @@ fn all_but_the_cooperative_translate_to_hlsl() {
 #[test]
 fn workgroups_keep_to_their_claim_and_to_the_limits() {
     for Parsed { entry, module, .. } in catalogue() {
-        let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
-        // WebGPU rounds each variable up to 16 bytes.
-        let bytes: u32 =
-            shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum();
-        let (name, limits) = (&entry.name, entry.device.limits());
+        let (name, limits, bytes) = (&entry.name, entry.device.limits(), workgroup_bytes(module));
         assert!(entry.workgroup_bytes.is_none_or(|claim| bytes <= claim), "{name} takes {bytes} bytes");
         assert!(bytes <= limits.max_compute_workgroup_storage_size, "{name} takes {bytes} bytes");
         let threads: u32 = module.entry_points[0].workgroup_size.iter().product();
