@@ -36,6 +36,9 @@ pub(crate) mod architectures;
 pub(crate) mod attention;
 pub(crate) mod blocks;
 pub(crate) mod blueprint;
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+pub mod catalogue;
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod file;

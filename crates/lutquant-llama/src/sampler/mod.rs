@@ -29,7 +29,7 @@ const FILES: &[Wgsl] = &[
     wgsl!("sampler", "search"),
     wgsl!("sampler", "winners"),
 ];
-const KERNELS: [&str; 4] = [
+pub const KERNELS: [&str; 4] = [
     "lutquant-llama/sampler/highest",
     "lutquant-llama/sampler/narrow",
     "lutquant-llama/sampler/draw",
@@ -126,7 +126,7 @@ impl Call {
     }
 }
 
-fn shader(kernel: &'static str, vocabulary: usize) -> Shader {
+pub fn shader(kernel: &'static str, vocabulary: usize) -> Shader {
     Shader::new::<Round>(kernel)
         .files(FILES)
         .param("VOCABULARY", vocabulary as u32)

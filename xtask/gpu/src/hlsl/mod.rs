@@ -30,6 +30,12 @@ pub fn run(Arguments { filter }: &Arguments) -> Result<()> {
     let tools = Tools::provide(&dir)?;
     // DX12 has no cooperative matrices, and at most 32 KiB of workgroup memory.
     let mut entries = catalogue::entries();
+    entries.extend(lutquant_llama::catalogue::shaders(32 << 10).into_iter().map(|shader| Entry {
+        name: shader.kernel.into(),
+        device: DeviceClass::Bare,
+        workgroup_bytes: None,
+        shader,
+    }));
     entries.retain(|entry| entry.device != DeviceClass::Discrete && entry.name.contains(filter));
     ensure!(!entries.is_empty(), "no shader has {filter:?} in its name");
     // FXC takes up to a minute for a shader, and wgpu offers no feature with it.
