@@ -9,14 +9,18 @@ use crate::bench::results::{Limits, Op, Precision, Results, Row, name};
 
 type Line = Vec<String>;
 
+const EXACT: Chain = Chain { precision: Precision::Exact, ..Chain::of(1) };
+const WEBGPU: Chain = Chain { limits: Limits::Webgpu, ..Chain::of(1) };
+
 pub fn named(table: &str, results: &Results) -> Result<String> {
     let of = |op: Op| results.rows.iter().filter(move |row| row.op == op);
     let (heading, lines): (&str, Vec<Line>) = match table {
         "run" => return Ok(run(results)),
         "headline" => ("Matmul | Ours, µs | Peer, µs | Mean | Worst format", headline(results)),
         "formats" => ("Format | Floor | n = 1 | n = 8 | n = 32 | n = 512", formats(results)),
-        "columns" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(results)),
-        "settings" => ("Setting | Ours, µs | Peer, µs | Mean | Worst format", settings(results)),
+        "columns" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(Chain::of(1), results)),
+        "exact" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(EXACT, results)),
+        "webgpu" => ("n | Ours, µs | Peer, µs | Mean | Worst format | Plain peer, µs | Mean", webgpu(results)),
         "shapes" => ("m × k, and n | Ours, µs | Peer, µs | Mean | Worst format", shapes(results)),
         "tables" => ("Format | Workgroup memory, µs | `const` array, µs | Gain", const_tables(results)),
         "experts" => {
@@ -76,8 +80,8 @@ fn headline(results: &Results) -> Vec<Line> {
         ("n = 8", Chain::of(8)),
         ("n = 32", Chain::of(32)),
         ("n = 512", Chain::of(512)),
-        ("n = 1, at WebGPU's default limits", Chain { limits: Limits::Webgpu, ..Chain::of(1) }),
-        ("n = 512, at WebGPU's default limits", Chain { limits: Limits::Webgpu, ..Chain::of(512) }),
+        ("n = 1, at WebGPU's default limits", WEBGPU),
+        ("n = 512, at WebGPU's default limits", Chain { n: 512, ..WEBGPU }),
     ];
     chains.into_iter().filter_map(|(label, chain)| summary(label, chain, results)).collect()
 }
@@ -96,17 +100,20 @@ fn formats(results: &Results) -> Vec<Line> {
     Chain::of(1).rows(results).map(line).collect()
 }
 
-fn columns(results: &Results) -> Vec<Line> {
-    column_counts(results).into_iter().filter_map(|n| summary(n, Chain::of(n), results)).collect()
+/// A line for each number of columns that was measured in the setting of `chain`.
+fn columns(chain: Chain, results: &Results) -> Vec<Line> {
+    column_counts(results).into_iter().filter_map(|n| summary(n, Chain { n, ..chain }, results)).collect()
 }
 
-fn settings(results: &Results) -> Vec<Line> {
-    let others =
-        [("`Exact`", Precision::Exact, Limits::Adapter), ("WebGPU's default limits", Precision::Fast, Limits::Webgpu)];
-    let lines = others.into_iter().flat_map(|(label, precision, limits)| {
-        [1, 8, 512].map(|n| summary(format!("{label}, n = {n}"), Chain { precision, limits, ..Chain::of(n) }, results))
-    });
-    lines.flatten().collect()
+fn webgpu(results: &Results) -> Vec<Line> {
+    let line = |n: usize| {
+        let chain = Chain { n, ..WEBGPU };
+        let rows = chain.lookup_table_rows(results);
+        let plain_us = mean(&rows, |row| row.peer_plain_us);
+        let plain_ratio = mean(&rows, |row| Some(row.peer_plain_us? / row.us));
+        Some([summary(n, chain, results)?, vec![time(plain_us), ratio(plain_ratio)]].concat())
+    };
+    column_counts(results).into_iter().filter_map(line).collect()
 }
 
 fn shapes(results: &Results) -> Vec<Line> {
