@@ -12,8 +12,13 @@ const USUAL_WIDTH: u32 = 8;
 const OTHER_WIDTHS: [u32; 2] = [4, 16];
 /// Tests with this in their name run at every width.
 const SUBGROUP_FILTER: &str = "subgroup";
-/// A quick run leaves out tests with one of these in their name. Each compiles many shaders, and seldom breaks.
-const SLOW: [&str; 8] = [
+/// A quick run leaves out tests with one of these in their name. Each takes long, and seldom breaks.
+const SLOW: [&str; 13] = [
+    "a_lack_of_memory_in_the_driver",
+    "a_nan_weight_is_named_wherever_it_lies",
+    "a_template_that_fails_says_why",
+    "a_thousand_healthy_tensors",
+    "devices_shows_what_the_limits_leave",
     "a_wrong_baseline_makes_the_device_unusable::",
     "every_geometry_gives_every_kind_of_output",
     "every_table_index_sign_pattern_and_sub_scale_survives_repacking",

@@ -16,8 +16,12 @@ use crate::{chat_fixtures, fixtures, site};
 
 /// A browser compiles one pipeline at a time, so several share the tests.
 const MOST_BROWSERS: usize = 4;
-/// Tests with one of these in their name compile the shaders of a whole model, or of every format or op.
-pub const SLOW: [&str; 5] = [
+/// Tests with one of these in their name compile the shaders of a whole model, or of every format or op, or read a large
+/// file.
+pub const SLOW: [&str; 8] = [
+    "on a phone an answer stays in view",
+    "streams past wasm memory",
+    "beyond 4 GiB",
     "continues a prompt as llama.cpp does",
     "the model loads again",
     "a model is read from its server",
