@@ -137,10 +137,11 @@ fn open(has_mma: bool) -> (Context, Option<Mma>) {
     let width = info.subgroup_max_size as usize;
     let mma = dim.filter(|_| info.subgroup_min_size as usize == width).map(|dim| Mma { dim: dim as usize, width });
     if has_mma && mma.is_none() {
-        assert_ne!(
-            std::env::var("LUTQUANT_EXPECTED_SUBGROUP_WIDTH").as_deref(),
-            Ok("8"),
-            "lavapipe has them at this width"
+        // An older lavapipe, such as Debian 12's, lacks the feature.
+        let has_feature = gpu.device().features().contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+        assert!(
+            !has_feature || info.device_type != wgpu::DeviceType::Cpu,
+            "lavapipe's cooperative matrices should suit"
         );
         eprintln!("{} has no cooperative matrices that attention uses, so the plain kernel stands in.", info.name);
     }
