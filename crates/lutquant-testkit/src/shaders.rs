@@ -35,6 +35,15 @@ pub fn workgroup_bytes(module: &Module) -> u32 {
     shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum()
 }
 
+/// What common/mma.wgsl asks of workgroup memory. No software adapter notices a breach.
+#[track_caller]
+pub fn assert_fragments_are_aligned(module: &Module) {
+    for (_, global) in module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup) {
+        let size = module.types[global.ty].inner.size(module.to_ctx());
+        assert!(size.is_multiple_of(16), "{} has {size} bytes", global.name.as_deref().unwrap_or_default());
+    }
+}
+
 fn kind_of(space: AddressSpace) -> Option<Binding> {
     match space {
         AddressSpace::Uniform => Some(Binding::Uniform),

@@ -1,4 +1,7 @@
 // Cooperative matrices: square fragments that a subgroup multiplies and accumulates (MMA), from f16 into f32.
+//
+// A fragment must lie at a multiple of 16 bytes, and NVIDIA's compiler aligns an array only as far as its elements
+// need. So the size of every workgroup variable in such a kernel must be a multiple of 16, or loads read wrong numbers.
 
 enable f16;
 enable wgpu_cooperative_matrix;

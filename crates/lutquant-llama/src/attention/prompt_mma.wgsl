@@ -54,8 +54,9 @@ var<workgroup> scores: array<vec4f, BLOCK_M * SCORE_LINE>;
 var<workgroup> weights: array<vec4<f16>, BLOCK_M * WEIGHT_LINE>;
 // Each thread's highest score of the step, and at the end its sum of weights.
 var<workgroup> by_thread: array<f32, THREADS>;
-// Where the last step ends in which a row with results raised its score.
-var<workgroup> raised_until: atomic<u32>;
+// Where the last step ends in which a row with results raised its score. Steps take turns among four, since a single
+// word would misalign the arrays above: see common/mma.
+var<workgroup> raised_until: array<atomic<u32>, 4>;
 
 alias Queries = array<FragA, FRAGS_D>;
 alias Results = array<Acc, FRAGS_D>;
@@ -90,8 +91,8 @@ fn main(
     first_vector = index / BLOCK_M * OWN_VECTORS;
     fragment_row = subgroup * MMA_DIM;
     let block = block_of(workgroup);
-    if thread == 0u {
-        atomicStore(&raised_until, 0u);
+    if thread < 4u {
+        atomicStore(&raised_until[thread], 0u);
     }
 
     var next_keys = load_keys(block, 0u);
@@ -110,7 +111,7 @@ fn main(
         next_keys = load_keys(block, done + BLOCK_N);
         softmax = weigh_scores(softmax, block, done);
         workgroupBarrier();
-        if atomicLoad(&raised_until) > done {
+        if atomicLoad(&raised_until[done / BLOCK_N % 4u]) > done {
             fade_results(&results, softmax.fade);
         }
         add_values(&results);
@@ -214,7 +215,7 @@ fn weigh_scores(before: Softmax, block: Block, done: u32) -> Softmax {
         let fade = weigh(vec4(before.highest), vec4(highest)).x;
         softmax = Softmax(highest, before.total * fade, fade);
         if before.highest > MASKED {
-            atomicStore(&raised_until, done + BLOCK_N);
+            atomicStore(&raised_until[done / BLOCK_N % 4u], done + BLOCK_N);
         }
     }
     for (var i = 0u; i < OWN_VECTORS; i++) { // unroll

@@ -3,7 +3,7 @@
 use lutquant::reference::nmse;
 use lutquant::synthetic::Random;
 use lutquant::{Context, DeviceRequest, Precision, wgpu};
-use lutquant_testkit::shaders::{assert_matches_host, parse, workgroup_bytes};
+use lutquant_testkit::shaders::{assert_fragments_are_aligned, assert_matches_host, parse, workgroup_bytes};
 use pollster::block_on;
 
 use super::*;
@@ -110,6 +110,7 @@ fn every_kernel_is_what_the_host_takes_it_for() {
         let geometry = Geometry::new(&shape, sizes(Case { shape, ..ON_MMA }, None));
         let shaders = Shaders { shape: &shape, geometry, precision: Precision::Fast, workgroup_bytes: 48 << 10 };
         let on_mma = shaders.prompt_mma(Mma { dim, width }).unwrap();
+        assert_fragments_are_aligned(&parse(&on_mma.shader).1);
         for tiled in [shaders.token(4), shaders.rotate_and_cache(), shaders.prompt(), on_mma, shaders.merge()] {
             assert_matches_host(&tiled.shader);
         }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use lutquant::Format;
 use lutquant::catalogue::{DeviceClass, Entry, entries};
 use lutquant_shaders::Shader;
-use lutquant_testkit::shaders::{assert_matches_host, workgroup_bytes};
+use lutquant_testkit::shaders::{assert_fragments_are_aligned, assert_matches_host, workgroup_bytes};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, ArraySize, Block, Expression, Function, Handle, MathFunction, Module, Statement, TypeInner};
@@ -74,6 +74,14 @@ fn a_twin_whose_fields_are_swapped_is_noticed() {
         struct Arena { output_start: u32, input_start: u32, input_is_in_output: u32, output_halves: u32 }
     }
     assert_matches_host(&Shader::new::<Arena>("e2m1/convert").slot("method", "e2m1/methods"));
+}
+
+#[test]
+fn cooperative_kernels_keep_their_fragments_aligned() {
+    let modules: Vec<_> =
+        catalogue().iter().map(|parsed| &parsed.module).filter(|module| is_cooperative(module)).collect();
+    assert!(!modules.is_empty());
+    modules.into_iter().for_each(assert_fragments_are_aligned);
 }
 
 #[test]
