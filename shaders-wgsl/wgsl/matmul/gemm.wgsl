@@ -102,7 +102,7 @@ fn main(
     let subtile = thread / width / SPLIT_K;
     // With subgroups narrower than MAX_WIDTH, the surplus ones only help to stage. Up to 32 lanes, no GPU that chooses
     // this kernel varies its width, so the branch is left out, and any surplus ones repeat the work of others.
-    let multiplies = MAX_WIDTH <= 32u || subtile < SUBTILES;
+    let multiplies = (MAX_WIDTH <= 32u) | (subtile < SUBTILES);
     let split = thread / width % SPLIT_K;
     let corner = corner_of(subtile % SUBTILES);
     let own_lines = vec2(line_start(corner.x), line_start(BLOCK_M + corner.y)) + split * FRAGS_K * MMA_DIM / 4u;

@@ -5,9 +5,9 @@
 // fit the registers.
 
 // import common/normalise: even_normalising_exponent, power_of_two
-// import quantize_x/norm: HAS_NORM, inverse_rms, squares_of, times, with_gains
 // import quantize_x/rounding: largest_of
 // import quantize_x/source: HELD_QUADS, QuantizeArgs, Quads, load_quads
+// slot norm (quantize_x/norm or quantize_x/no_norm): inverse_rms, squares_of, times, with_gains
 const THREADS = 256u; // param
 const QUADS = 4u; // param: what a thread holds in registers
 const TEAM_THREADS = THREADS;
@@ -32,34 +32,25 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
     for (var step = (8u * args.chunks + HELD_QUADS - 1u) / HELD_QUADS; step > 0u; step--) {
         let first = (step - 1u) * HELD_QUADS + thread;
         quads = load_quads(group.y, first);
-        if HAS_NORM {
-            squares += squares_of(quads, first);
-            quads = with_gains(quads, first);
-        }
+        squares += squares_of(quads, first);
+        quads = with_gains(quads, first);
         for (var i = 0u; i < QUADS; i++) { // unroll
             own_largest = max(own_largest, largest_of(quads[i]));
         }
     }
-    var factor = 1.0;
-    if HAS_NORM {
-        factor = inverse_rms(squares, thread);
-        own_largest = largest_of(vec4(bitcast<f32>(own_largest) * factor));
-    }
+    let factor = inverse_rms(squares, thread);
     workgroupBarrier();
-    atomicMax(&largest, own_largest);
+    atomicMax(&largest, largest_of(times(vec4(bitcast<f32>(own_largest)), factor)));
     workgroupBarrier();
 
     let exponent = even_normalising_exponent(atomicLoad(&largest) >> 23u);
     let start = group.y * args.destination_stride / 2u;
     for (var first = thread; first < 8u * args.chunks; first += HELD_QUADS) {
         if first >= HELD_QUADS {
-            quads = load_quads(group.y, first);
-            if HAS_NORM {
-                quads = with_gains(quads, first);
-            }
+            quads = with_gains(load_quads(group.y, first), first);
         }
         for (var i = 0u; i < QUADS; i++) { // unroll
-            let values = select(quads[i], times(quads[i], factor), HAS_NORM) * power_of_two(exponent);
+            let values = times(quads[i], factor) * power_of_two(exponent);
             let quad = first + i * THREADS;
             if quad < 8u * args.chunks {
                 destination[start + quad] = vec2(pack2x16float(values.xz), pack2x16float(values.yw));

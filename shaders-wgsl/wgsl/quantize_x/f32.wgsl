@@ -1,7 +1,7 @@
 // Normalises activations for the f32 matmuls, and pads them to whole chunks.
 
-// import quantize_x/norm: normalised
 // import quantize_x/source: HELD_QUADS, QuantizeArgs, load_quads
+// slot norm (quantize_x/norm): normalised
 const THREADS = 256u; // param
 const QUADS = 4u; // param: what a thread holds
 const TEAM_THREADS = THREADS;

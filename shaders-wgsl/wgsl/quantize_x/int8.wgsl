@@ -1,9 +1,9 @@
 // Quantizes activations to int8 for matmul/add_chunk. A column becomes the first halves of its chunks, their second
 // halves, then their scales. A thread quantizes QUADS quads, and the eight threads of a chunk agree on its scale.
 
-// import quantize_x/norm: HAS_NORM, normalised
 // import quantize_x/rounding: int8_scale_for, largest_of, quantized
 // import quantize_x/source: HELD_QUADS, QuantizeArgs, load_quads
+// slot norm (quantize_x/norm or quantize_x/no_norm): normalised
 const THREADS = 256u; // param
 const QUADS = 1u; // param
 const TEAM_THREADS = THREADS;
@@ -19,10 +19,7 @@ var<workgroup> largest_of_quad: array<u32, HELD_QUADS>;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
     let first = group.x * HELD_QUADS + thread;
-    var quads = load_quads(group.y, first);
-    if HAS_NORM {
-        quads = normalised(quads, group.y, first, thread);
-    }
+    let quads = normalised(load_quads(group.y, first), group.y, first, thread);
     for (var i = 0u; i < QUADS; i++) { // unroll
         largest_of_quad[i * THREADS + thread] = largest_of(quads[i]);
     }

@@ -3,7 +3,6 @@
 // import common/team_sum: team_sum
 // import quantize_x/source: HELD_QUADS, Quads, load_quads
 // slot kernel: QUADS, THREADS, args, gains
-const HAS_NORM = false; // param
 
 // Normalises the quads that a thread has loaded from `first` on. The workgroup reads the rest of the column too.
 fn normalised(held: Quads, column: u32, first: u32, thread: u32) -> Quads {

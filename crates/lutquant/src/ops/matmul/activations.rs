@@ -104,7 +104,7 @@ impl Conversion {
             Activations::F16 => "quantize_x/f16",
         };
         let shader = Shader::new::<QuantizeArgs>(file).param("THREADS", THREADS).param("QUADS", self.thread_quads());
-        shader.param("HAS_NORM", self.has_norm)
+        shader.slot("norm", if self.has_norm { "quantize_x/norm" } else { "quantize_x/no_norm" })
     }
 
     /// The fewest workgroups that can convert one column.

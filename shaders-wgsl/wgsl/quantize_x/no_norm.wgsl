@@ -1,0 +1,23 @@
+// Stands in for quantize_x/norm where there is no norm. Merely switched off, that one slowed a prompt's matmul by 3%.
+
+// import quantize_x/source: Quads
+
+fn normalised(held: Quads, column: u32, first: u32, thread: u32) -> Quads {
+    return held;
+}
+
+fn with_gains(quads: Quads, first: u32) -> Quads {
+    return quads;
+}
+
+fn squares_of(quads: Quads, first: u32) -> f32 {
+    return 0.0;
+}
+
+fn inverse_rms(squares: f32, thread: u32) -> f32 {
+    return 1.0;
+}
+
+fn times(values: vec4<f32>, factor: f32) -> vec4<f32> {
+    return values;
+}
