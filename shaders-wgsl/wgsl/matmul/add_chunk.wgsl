@@ -4,6 +4,10 @@
 // import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
 // slot kernel: x_vectors
 
+// 1.5 * 2^23, and its bits. A dot that starts from those is a float already, and subtracting is faster than converting.
+const BIAS = 12582912.0;
+const BIAS_BITS = 0x4B400000i;
+
 // A chunk of one column.
 struct QuantizedX {
     low: vec4<u32>,
@@ -27,9 +31,9 @@ fn add_chunk(sums: vec4<f32>, rows: array<Chunk, 4>, x: QuantizedX) -> vec4<f32>
 // With one scale for the chunk, the second half's dot starts from the first's, and so holds both.
 fn add_row(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
     let quads = chunk.quads;
-    let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, 0);
-    let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, 0, SCALE_PER_HALF));
-    var halves = vec2(f32(low), f32(high)) * chunk.scales;
+    let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, BIAS_BITS);
+    let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, BIAS_BITS, SCALE_PER_HALF));
+    var halves = (bitcast<vec2<f32>>(vec2(low, high)) - BIAS) * chunk.scales;
     if HAS_OFFSETS {
         const ONES = vec4(0x01010101u);
         let low_sum = dot_16(ONES, x.low, 0);

@@ -2,7 +2,8 @@
 
 // import matmul/add_quad: add_quad
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk, weights_of
-// slot kernel: BLOCK_M, COLUMNS, ROW_VECTORS, STEP_CHUNKS, Sums, THREADS_M, X_PIECES, args, line_of, x_vectors
+// slot kernel: BLOCK_M, COLUMNS, IS_UNROLLED, ROW_VECTORS, STEP_CHUNKS, Sums, THREADS_M, X_PIECES
+// slot kernel: args, line_of, x_vectors
 // A piece of x is a quad.
 const PIECES = 8u;
 alias Piece = vec4<u32>;
@@ -27,17 +28,27 @@ fn stage_chunk(decoded: Chunk, chunk: u32, line: u32) {
 }
 
 fn add_products(sums: ptr<function, Sums>, chunk: u32, first_vector: u32, first_column: u32) {
-    // Unrolled, this would have compilers load several quads ahead, for which there are no registers.
-    for (var quad = 8u * chunk; quad < 8u * chunk + 8u; quad += args.one) {
-        var rows: array<mat4x4<f32>, ROW_VECTORS>;
-        for (var vector = 0u; vector < ROW_VECTORS; vector++) { // unroll
-            rows[vector] = four_rows(quad, first_vector + THREADS_M * vector);
+    if IS_UNROLLED {
+        for (var quad = 0u; quad < 8u; quad++) { // unroll
+            add_quads(sums, 8u * chunk + quad, first_vector, first_column);
         }
-        for (var column = 0u; column < COLUMNS; column++) { // unroll
-            let x = staged_x[(first_column + column) * STEP_CHUNKS * 8u + quad];
-            for (var vector = 0u; vector < ROW_VECTORS; vector++) { // unroll
-                (*sums)[column * ROW_VECTORS + vector] = add_quad((*sums)[column * ROW_VECTORS + vector], rows[vector], x);
-            }
+    } else {
+        // With a step that they know, compilers would load several quads ahead, for which few GPUs have registers.
+        for (var quad = 8u * chunk; quad < 8u * chunk + 8u; quad += args.one) {
+            add_quads(sums, quad, first_vector, first_column);
+        }
+    }
+}
+
+fn add_quads(sums: ptr<function, Sums>, quad: u32, first_vector: u32, first_column: u32) {
+    var rows: array<mat4x4<f32>, ROW_VECTORS>;
+    for (var vector = 0u; vector < ROW_VECTORS; vector++) { // unroll
+        rows[vector] = four_rows(quad, first_vector + THREADS_M * vector);
+    }
+    for (var column = 0u; column < COLUMNS; column++) { // unroll
+        let x = staged_x[(first_column + column) * STEP_CHUNKS * 8u + quad];
+        for (var vector = 0u; vector < ROW_VECTORS; vector++) { // unroll
+            (*sums)[column * ROW_VECTORS + vector] = add_quad((*sums)[column * ROW_VECTORS + vector], rows[vector], x);
         }
     }
 }

@@ -16,6 +16,7 @@ const THREADS_N = 8u; // param
 const ROW_VECTORS = 1u; // param
 const COLUMNS = 8u; // param
 const STEP_CHUNKS = 2u; // param: BLOCK_K, in chunks
+const IS_UNROLLED = false; // param: whether a step, of one chunk, is free of loops and branches
 const THREADS = THREADS_M * THREADS_N;
 const BLOCK_M = THREADS_M * ROW_VECTORS * 4u;
 const BLOCK_N = THREADS_N * COLUMNS;
@@ -70,10 +71,14 @@ fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) gro
         stage_step(loaded, first_chunk, thread);
         loaded = load_step(sources, first_chunk + STEP_CHUNKS, thread);
         workgroupBarrier();
-        // An expert's job seldom fills the block, and threads without a column have nothing to multiply.
-        let chunks = select(0u, min(STEP_CHUNKS, CHUNKS - first_chunk), own_column < job.count);
-        for (var chunk = 0u; chunk < chunks; chunk += args.one) {
-            add_products(&sums, chunk, own_vector, own_column);
+        if IS_UNROLLED {
+            add_products(&sums, 0u, own_vector, own_column);
+        } else {
+            // An expert's job seldom fills the block, and threads without a column have nothing to multiply.
+            let chunks = select(0u, min(STEP_CHUNKS, CHUNKS - first_chunk), own_column < job.count);
+            for (var chunk = 0u; chunk < chunks; chunk += args.one) {
+                add_products(&sums, chunk, own_vector, own_column);
+            }
         }
     }
     store_sums(&sums, job, first_row + 4u * own_vector, own_column);

@@ -1,7 +1,7 @@
 //! Which kernel computes a matmul: a pure function of its shape, its format and the device.
 //!
-//! The numbers come from sweeps on an H100, and for other GPUs from what their compilers fit into registers. wgpu does
-//! not tell how many multiprocessors a GPU has, so a [`Tuner`](crate::Tuner) can do better on those.
+//! The numbers come from sweeps on an H100 and an H200, and for other GPUs from what their compilers fit into
+//! registers. wgpu does not tell how many multiprocessors a GPU has, so a [`Tuner`](crate::Tuner) can do better.
 
 use lutquant_block::decoder::Values;
 use lutquant_block::layout::TILE_ROWS;
@@ -42,8 +42,10 @@ const MODEST_GEMM_SHAPE: GemmShape = ([2, 1], [2, 2], 2);
 /// A tiled workgroup: its threads along m and n, a thread's vectors of rows and its columns, and the chunks of a step.
 type TiledShape = ([u32; 2], [u32; 2], u32);
 
-/// Of each list, the first that fits is taken. The later ones are for less workgroup memory, and then fewer registers.
-const INT8_TILED_SHAPES: [TiledShape; 3] = [([16, 8], [1, 8], 2), ([16, 8], [1, 8], 1), ([16, 16], [1, 4], 1)];
+/// Of each list, the first that fits is taken. The later ones are for fewer outputs, less workgroup memory, and then
+/// fewer registers.
+const INT8_TILED_SHAPES: [TiledShape; 5] =
+    [([16, 8], [1, 16], 2), ([16, 8], [1, 16], 1), ([16, 8], [1, 8], 2), ([16, 8], [1, 8], 1), ([16, 16], [1, 4], 1)];
 const F32_TILED_SHAPES: [TiledShape; 5] =
     [([16, 16], [2, 8], 1), ([32, 8], [1, 8], 1), ([16, 8], [1, 8], 1), ([16, 4], [1, 8], 1), ([8, 8], [1, 4], 1)];
 
@@ -54,11 +56,11 @@ pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
     let has_dot = device.gpu.has_packed_dot;
     let preferred = [
         chooser.gemm().filter(|_| device.gpu.has_matrix_cores),
-        chooser.tiled(true).filter(|_| has_dot && chooser.tiling_pays()),
+        chooser.tiled(true).filter(|_| has_dot && chooser.tiling_pays(true)),
         chooser.gemv(Dots::Int8Summing).filter(|_| has_dot && chooser.wants_large_workgroups()),
         chooser.gemv(Dots::Int8Inline).filter(|_| has_dot && chooser.wants_large_workgroups()),
         chooser.gemv(int8).filter(|_| has_dot),
-        chooser.tiled(false).filter(|_| chooser.tiling_pays()),
+        chooser.tiled(false).filter(|_| chooser.tiling_pays(false)),
         chooser.gemv(f32),
     ];
     preferred.into_iter().flatten().next().unwrap_or_else(|| baseline(problem, device))
@@ -140,22 +142,40 @@ impl Chooser<'_> {
     }
 
     fn tiled(&self, is_int8: bool) -> Option<Kernel> {
-        let most_sums = if self.device.gpu.registers > Registers::Few { 64 } else { 32 };
+        let (problem, registers) = (self.problem, self.device.gpu.registers);
+        let has_room = if is_int8 { registers == Registers::Ample } else { registers > Registers::Few };
+        // Unrolled, threads multiply even where the block has no columns for them.
+        let is_unrolled = !is_int8 && registers == Registers::Ample && !problem.has_experts && problem.n >= 64;
+        let suits = |tiled: &Tiled| {
+            let ([block_m, block_n], [vectors, columns]) = (tiled.block(), tiled.outputs);
+            // A large block must leave two workgroups for each multiprocessor.
+            let fills = block_n <= problem.n && self.outputs_per_multiprocessor() >= u64::from(2 * block_m * block_n);
+            (has_room || 4 * vectors * columns <= 32) && (fills || block_m * block_n <= 64 * 64)
+        };
         let shapes = if is_int8 { &INT8_TILED_SHAPES[..] } else { &F32_TILED_SHAPES };
-        let mut shapes = shapes.iter().filter(|(_, [vectors, columns], _)| 4 * vectors * columns <= most_sums);
-        let kernel = shapes.find_map(|&(threads, outputs, step_chunks)| {
-            // Look-ups are a small part of the work, so more copies of a large table are not worth their memory.
-            let tiled = Tiled { is_int8, threads, outputs, step_chunks, table_copies: 1 };
-            self.with_table(&tiled, self.problem.row.table_bytes(1).max(4 << 10))
-        });
-        kernel.filter(|_| self.problem.n > 8)
+        let of_shape = |&(threads, outputs, step_chunks): &TiledShape| Tiled {
+            is_int8,
+            threads,
+            outputs,
+            step_chunks,
+            table_copies: 1,
+            is_unrolled,
+        };
+        // Look-ups are a small part of the work, so more copies of a large table are not worth their memory.
+        let table_bytes = problem.row.table_bytes(1).max(4 << 10);
+        let kernel = shapes.iter().map(of_shape).filter(suits).find_map(|tiled| self.with_table(&tiled, table_bytes));
+        kernel.filter(|_| problem.n > 8)
     }
 
-    /// A tiled kernel does not split k, so it needs enough outputs to give every multiprocessor a few hundred threads.
-    fn tiling_pays(&self) -> bool {
+    /// A tiled kernel does not split k, so it needs enough outputs to keep every multiprocessor busy.
+    fn tiling_pays(&self, is_int8: bool) -> bool {
+        self.problem.n >= 32 && self.outputs_per_multiprocessor() >= if is_int8 { 96 * 64 } else { 64 * 64 }
+    }
+
+    fn outputs_per_multiprocessor(&self) -> u64 {
         let MatmulProblem { m, n, matrices, .. } = *self.problem;
         let multiprocessors = if self.device.is_large { MULTIPROCESSORS } else { MULTIPROCESSORS / 8 };
-        n >= 32 && u64::from(m) * u64::from(n) * u64::from(matrices) >= u64::from(multiprocessors) * 256 * 32
+        u64::from(m) * u64::from(n) * u64::from(matrices) / u64::from(multiprocessors)
     }
 
     fn gemv(&self, dots: Dots) -> Option<Kernel> {
@@ -233,7 +253,10 @@ impl Chooser<'_> {
         let (max_threads, matrix_tiles) = (self.device.max_threads, self.problem.m.div_ceil(TILE_ROWS as u32));
         let unsplit_threads = u64::from(matrix_tiles * TILE_THREADS) * self.jobs(block_n);
         let max_split = (max_threads.min(256) / TILE_THREADS).min(self.problem.row.chunks.next_power_of_two());
-        let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).next_power_of_two().max(4).min(max_split);
+        // Many columns take several waves, and short workgroups leave less of the last one idle.
+        let least_split = if self.device.is_large && self.problem.n > 8 { self.problem.row.chunks / 16 } else { 0 };
+        let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).max(least_split.clamp(4, 16));
+        let split_k = split_k.next_power_of_two().min(max_split);
         let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
         let has_registers = self.device.gpu.registers > Registers::Few;
         let prefetch = if self.problem.n == 8 && dots.is_int8() && has_registers { 2 } else { 1 };

@@ -20,12 +20,17 @@ pub(super) struct Tiled {
     pub outputs: [u32; 2],
     pub step_chunks: u32,
     pub table_copies: u32,
+    /// Whether a step has no loop. Compilers then load further ahead, which takes registers.
+    pub is_unrolled: bool,
 }
 
 impl Tiled {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
-        let &[a, b, c, d, step_chunks, table_copies] = geometry else { return None };
-        let of = |is_int8| Self { is_int8, threads: [a, b], outputs: [c, d], step_chunks, table_copies }.into_kernel();
+        let (&[a, b, c, d, step_chunks, table_copies], rest @ ([] | [1])) = geometry.split_first_chunk()? else {
+            return None;
+        };
+        let (threads, outputs, is_unrolled) = ([a, b], [c, d], !rest.is_empty());
+        let of = |is_int8| Self { is_int8, threads, outputs, step_chunks, table_copies, is_unrolled }.into_kernel();
         [false, true].map(of).into_iter().find(|kernel| kernel.name() == name)
     }
 
@@ -51,7 +56,8 @@ impl KernelKind<MatmulProblem> for Tiled {
     }
 
     fn geometry(&self) -> Vec<u32> {
-        [self.threads, self.outputs, [self.step_chunks, self.table_copies]].concat()
+        let numbers = [self.threads, self.outputs, [self.step_chunks, self.table_copies]].into_iter().flatten();
+        numbers.chain(self.is_unrolled.then_some(1)).collect()
     }
 
     fn needs(&self) -> &'static [Feature] {
@@ -66,6 +72,7 @@ impl KernelKind<MatmulProblem> for Tiled {
         let [block_m, block_n] = self.block();
         let has_registers = self.outputs[0] <= 4 && self.outputs[1] <= 16 && self.step_chunks <= 8;
         (problem.row.is_quantized() || !self.is_int8)
+            && (self.step_chunks == 1 || !self.is_unrolled)
             && has_registers
             && block_m.is_multiple_of(TILE_ROWS as u32)
             && block_n.is_multiple_of(4)
@@ -87,11 +94,12 @@ impl KernelKind<MatmulProblem> for Tiled {
             .param("THREADS_N", self.threads[1])
             .param("ROW_VECTORS", self.outputs[0])
             .param("COLUMNS", self.outputs[1])
-            .param("STEP_CHUNKS", self.step_chunks);
+            .param("STEP_CHUNKS", self.step_chunks)
+            .param("IS_UNROLLED", self.is_unrolled);
         problem.shaders(shader, self, self.table_copies)
     }
 
-    /// Each number of the geometry halved, and doubled.
+    /// Each number of the geometry halved and doubled, and the other unrolling.
     fn neighbours(&self) -> Vec<Kernel> {
         let Self { threads: [a, b], outputs: [c, d], step_chunks, .. } = *self;
         let changed = |change: fn(u32) -> u32| {
@@ -103,7 +111,9 @@ impl KernelKind<MatmulProblem> for Tiled {
                 Self { step_chunks: change(step_chunks), ..*self },
             ]
         };
-        let geometries = changed(|count| count.div_ceil(2)).into_iter().chain(changed(|count| 2 * count));
+        let toggled = Self { is_unrolled: !self.is_unrolled, ..*self };
+        let geometries =
+            changed(|count| count.div_ceil(2)).into_iter().chain(changed(|count| 2 * count)).chain([toggled]);
         geometries.map(Self::into_kernel).chain(with_other_table_copies(self, self.table_copies)).collect()
     }
 }
