@@ -1,5 +1,6 @@
 // How fast a recurrent layer forgets.
 
+// import common/nan: keeping_nan
 const EXACT_DECAY = true; // param: whether `decay_of` is as accurate as f32 near 1
 
 // ln(1 + exp(v)) is max(v, 0) + ln(1 + e) with e = exp(-|v|). WGSL's `log` promises too little near 1, so ln(1 + e) is
@@ -12,7 +13,7 @@ fn softplus(v: f32) -> f32 {
     for (var term = 0u; term < 7u; term++) { // unroll
         series = series * zz + 2.0 / f32(13u - 2u * term);
     }
-    return select(v, 0.0, v < 0.0) + z * series;
+    return keeping_nan(v, max(v, 0.0)) + z * series;
 }
 
 // exp(dA). An error near 1 adds up over all the tokens that the state remembers, so there it is a Taylor series.

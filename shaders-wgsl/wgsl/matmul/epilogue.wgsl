@@ -1,6 +1,7 @@
 // The epilogue of a matmul: scale, bias and gate, applied to sums as they are stored. A thread makes one word of output
 // from ROWS_PER_WORD rows: two for a gate and its up, and twice as many for f16.
 
+// import common/nan: keeping_nan
 // import common/sigmoid: sigmoid, silu
 // import common/weights: TILE_ROWS
 // import matmul/jobs: HAS_EXPERTS, Job, first_tile_of, output_column
@@ -77,9 +78,8 @@ fn load_gate(job: Job, column: u32, row: u32) -> f32 {
 
 fn gated(gate: f32, up: f32) -> f32 {
     if GATE == SWIGLU_GPT_OSS {
-        // `min` and `clamp` would turn a NaN into a plausible number.
-        let limited = select(gate, 7.0, gate > 7.0);
-        return limited * sigmoid(1.702 * limited) * (select(up, 7.0 * sign(up), abs(up) > 7.0) + 1.0);
+        let limited = keeping_nan(gate, min(gate, 7.0));
+        return limited * sigmoid(1.702 * limited) * (keeping_nan(up, clamp(up, -7.0, 7.0)) + 1.0);
     }
     if GATE == GEGLU {
         // (1 + tanh(v)) / 2 is sigmoid(2v). Beyond this range that is 0 or 1, and the cube might overflow.
