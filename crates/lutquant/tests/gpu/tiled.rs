@@ -11,7 +11,7 @@ use crate::harness::matmul::Case;
 const SMALL: [&str; 4] =
     ["int8-tiled:4.2.2.2.4.2", "f32-tiled:4.6.1.2.2.1", "int8-tiled:12.8.1.1.1.1", "f32-tiled:2.2.2.2.1.4.1"];
 const FULL_SIZE: [&str; 4] =
-    ["int8-tiled:16.8.1.8.2.1", "int8-tiled:16.16.1.4.1.1", "f32-tiled:32.8.1.8.1.1", "f32-tiled:16.4.1.8.1.1"];
+    ["int8-tiled:16.8.1.8.2.1", "int8-tiled:16.8.1.16.1.1", "f32-tiled:32.8.1.8.1.1.1", "f32-tiled:16.4.1.8.1.1"];
 
 #[test]
 fn every_geometry_gives_every_kind_of_output() {

@@ -161,10 +161,11 @@ impl Chooser<'_> {
             table_copies: 1,
             is_unrolled,
         };
-        // Look-ups are a small part of the work, so more copies of a large table are not worth their memory.
-        let table_bytes = problem.row.table_bytes(1).max(4 << 10);
-        let kernel = shapes.iter().map(of_shape).filter(suits).find_map(|tiled| self.with_table(&tiled, table_bytes));
-        kernel.filter(|_| problem.n > 8)
+        // Workgroups that share a multiprocessor gain more than longer steps do, or than copies of the table.
+        let most_bytes = if is_int8 { 16 << 10 } else { u32::MAX };
+        let device = DeviceTraits { workgroup_bytes: self.device.workgroup_bytes.min(most_bytes), ..*self.device };
+        let mut kernels = shapes.iter().map(of_shape).filter(suits).map(Tiled::into_kernel);
+        kernels.find(|&kernel| problem.fits(kernel, &device)).filter(|_| problem.n > 8)
     }
 
     /// A tiled kernel does not split k, so it needs enough outputs to keep every multiprocessor busy.
