@@ -10,7 +10,7 @@ const RUNS = 3;
 window.adapterName = async () => {
   for (let tries = 0; tries < 50; tries++) {
     const { info } = (await navigator.gpu.requestAdapter({ powerPreference: "high-performance" })) ?? {};
-    if (info) return info.description || `${info.vendor} ${info.architecture}`;
+    if (info) return info.description || `${info.vendor} ${info.architecture}`.trim();
     await new Promise((resolve) => setTimeout(resolve, 200));
   }
   throw new Error("the browser offers no adapter");

@@ -118,6 +118,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Op::E2m1 => e2m1::run(&mut bench)?,
             // Together, since they share files of gigabytes.
             Op::Tg128 | Op::Pp512 | Op::Tg128D8192 | Op::Pp512D8192 => {}
+            Op::FirstToken => {}
             Op::Upload => upload::run(&mut bench)?,
             Op::Read => read::run(&mut bench)?,
             Op::FrameLoop => frame_loop::run(&mut bench)?,

@@ -78,6 +78,9 @@ pub enum Op {
     #[serde(rename = "pp512_d8192")]
     #[value(name = "pp512_d8192")]
     Pp512D8192,
+    /// Only in a browser's results.
+    #[value(skip)]
+    FirstToken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! `cargo xtask bench --report`: makes the docs' tables and plots from the kept results.
 
+mod browser;
 mod plots;
 mod tables;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result};
 use crate::bench::results::{Limits, Op, Precision, Results, Row};
 
 const RESULTS: &str = "docs/results/h100.json";
+const BROWSER_RESULTS: &str = "docs/results/h100-chromium.json";
 const PAGES: [&str; 2] = ["README.md", "docs/performance.md"];
 const OPENING: &str = "<!-- table: ";
 const CLOSING: &str = "<!-- end -->";
@@ -26,25 +28,25 @@ pub fn run() -> Result<()> {
 /// Each file that depends on the results, and what it should hold.
 fn generated() -> Result<Vec<(PathBuf, String)>> {
     let root = xtask::process::root();
-    let results = Results::load(&root.join(RESULTS))?;
+    let (results, in_browser) = (Results::load(&root.join(RESULTS))?, Results::load(&root.join(BROWSER_RESULTS))?);
     let mut files = vec![
         (root.join("docs/images/formats.svg"), plots::formats(&results)?),
         (root.join("docs/images/columns.svg"), plots::columns(&results)?),
     ];
     for path in PAGES.map(|page| root.join(page)) {
         let page = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        files.push((path, with_tables(&page.replace("\r\n", "\n"), &results)?));
+        files.push((path, with_tables(&page.replace("\r\n", "\n"), &results, &in_browser)?));
     }
     Ok(files)
 }
 
 /// Replaces what stands between each pair of marks with the table that the first one names.
-fn with_tables(mut page: &str, results: &Results) -> Result<String> {
+fn with_tables(mut page: &str, results: &Results, in_browser: &Results) -> Result<String> {
     let mut filled = String::new();
     while let Some((before, rest)) = page.split_once(OPENING) {
         let (name, rest) = rest.split_once(" -->").context("a table's mark does not end")?;
         (_, page) = rest.split_once(CLOSING).with_context(|| format!("the table {name:?} has no end mark"))?;
-        filled += &format!("{before}{OPENING}{name} -->\n{}{CLOSING}", tables::named(name, results)?);
+        filled += &format!("{before}{OPENING}{name} -->\n{}{CLOSING}", tables::named(name, results, in_browser)?);
     }
     Ok(filled + page)
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::{Chain, column_counts, mean};
+use super::{Chain, browser, column_counts, mean};
 use crate::bench::results::{Limits, Op, Precision, Results, Row, name};
 
-type Line = Vec<String>;
+pub type Line = Vec<String>;
 
 const EXACT: Chain = Chain { precision: Precision::Exact, ..Chain::of(1) };
 const WEBGPU: Chain = Chain { limits: Limits::Webgpu, ..Chain::of(1) };
 
-pub fn named(table: &str, results: &Results) -> Result<String> {
+pub fn named(table: &str, results: &Results, in_browser: &Results) -> Result<String> {
     let of = |op: Op| results.rows.iter().filter(move |row| row.op == op);
     let (heading, lines): (&str, Vec<Line>) = match table {
         "run" => return Ok(run(results)),
@@ -49,6 +49,10 @@ pub fn named(table: &str, results: &Results) -> Result<String> {
             "Test | Ours, µs a token | Peer | Ratio | Our kernels | The app's | Gaps | Weights ÷ file | First token, s",
             [Op::Tg128, Op::Pp512, Op::Tg128D8192, Op::Pp512D8192].into_iter().flat_map(of).map(model).collect(),
         ),
+        "browser_matmuls" => ("Format | n = 1 | n = 8 | n = 512", browser::matmuls(in_browser, results)),
+        "browser_models" => {
+            ("Sizes | tg128, greedy | tg128, sampling | pp512 | First token, s", browser::models(in_browser))
+        }
         "upload" => (
             "Format | Rows | ms | GB/s | Extra host memory, MiB | GPU bytes ÷ file",
             of(Op::Upload).map(upload).collect(),
@@ -227,11 +231,11 @@ fn detail(row: &Row, name: &str, digits: usize) -> String {
     row.details.get(name).map_or(String::new(), |value| format!("{value:.digits$}"))
 }
 
-fn time(us: impl Into<Option<f64>>) -> String {
+pub fn time(us: impl Into<Option<f64>>) -> String {
     us.into().map_or(String::new(), |us| if us < 100.0 { format!("{us:.1}") } else { format!("{us:.0}") })
 }
 
-fn ratio(ratio: impl Into<Option<f64>>) -> String {
+pub fn ratio(ratio: impl Into<Option<f64>>) -> String {
     ratio
         .into()
         .map_or(String::new(), |ratio| if ratio < 1.0 { format!("**{ratio:.2}×**") } else { format!("{ratio:.2}×") })
