@@ -1,4 +1,4 @@
-// Stands in for quantize_x/norm where there is no norm. Merely switched off, that one slowed a prompt's matmul by 3%.
+// Stands in for quantize_x/norm where there is no norm. Code that is merely switched off can still cost time.
 
 // import quantize_x/source: Quads
 
