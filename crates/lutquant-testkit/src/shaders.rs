@@ -31,17 +31,23 @@ pub fn parse(shader: &Shader) -> (Source, Module) {
 
 /// As WebGPU counts them, with each variable rounded up to 16 bytes.
 pub fn workgroup_bytes(module: &Module) -> u32 {
-    let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
-    shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum()
+    workgroup_variables(module).map(|(_, size)| size.next_multiple_of(16)).sum()
 }
 
 /// What common/mma.wgsl asks of workgroup memory. No software adapter notices a breach.
 #[track_caller]
 pub fn assert_fragments_are_aligned(module: &Module) {
-    for (_, global) in module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup) {
-        let size = module.types[global.ty].inner.size(module.to_ctx());
-        assert!(size.is_multiple_of(16), "{} has {size} bytes", global.name.as_deref().unwrap_or_default());
+    for (name, size) in workgroup_variables(module) {
+        assert!(size.is_multiple_of(16), "{name} has {size} bytes");
     }
+}
+
+/// The name and the bytes of each.
+fn workgroup_variables(module: &Module) -> impl Iterator<Item = (&str, u32)> {
+    let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
+    shared.map(|(_, global)| {
+        (global.name.as_deref().unwrap_or_default(), module.types[global.ty].inner.size(module.to_ctx()))
+    })
 }
 
 fn kind_of(space: AddressSpace) -> Option<Binding> {
