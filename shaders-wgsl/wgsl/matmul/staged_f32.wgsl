@@ -28,11 +28,10 @@ fn stage_chunk(decoded: Chunk, chunk: u32, line: u32) {
 }
 
 fn add_products(sums: ptr<function, Sums>, chunk: u32, first_vector: u32, first_column: u32) {
-    if IS_UNROLLED {
-        for (var quad = 0u; quad < 8u; quad++) { // unroll
-            add_quads(sums, 8u * chunk + quad, first_vector, first_column);
-        }
-    } else {
+    for (var quad = 0u; quad < select(0u, 8u, IS_UNROLLED); quad++) { // unroll
+        add_quads(sums, 8u * chunk + quad, first_vector, first_column);
+    }
+    if !IS_UNROLLED {
         // With a step that they know, compilers would load several quads ahead, for which few GPUs have registers.
         for (var quad = 8u * chunk; quad < 8u * chunk + 8u; quad += args.one) {
             add_quads(sums, quad, first_vector, first_column);
