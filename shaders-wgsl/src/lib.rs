@@ -3,6 +3,8 @@
 //!
 //! This crate knows nothing of wgpu. It is private to lutquant, and may change in any release.
 
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+mod chromium;
 #[doc(hidden)]
 mod compose;
 mod evaluate;

@@ -1,5 +1,6 @@
 use lutquant::Context;
 use lutquant::wgpu::{self, Buffer, ComputePipeline};
+use lutquant_shaders::syntax::Binding;
 use lutquant_shaders::{Compiler, Shader};
 
 use super::scoped;
@@ -19,18 +20,23 @@ pub struct Dispatch {
 
 impl Kernel {
     pub(super) async fn compile(gpu: &Context, shader: Shader) -> Result<Self> {
-        let gpu = gpu.clone();
+        let (gpu, label) = (gpu.clone(), shader.label.clone());
+        let compiler = if cfg!(target_family = "wasm") { Compiler::Browser } else { Compiler::Naga };
+        let source = in_background(move || shader.compose(compiler)).await.map_err(|message| Error::Gpu { message })?;
+        #[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+        let _ahead = match gpu.device().as_webgpu() {
+            Some(device) => source.compile_ahead(device).await,
+            None => None,
+        };
         let start = move || {
-            let compiler = if cfg!(target_family = "wasm") { Compiler::Browser } else { Compiler::Naga };
-            let source = shader.compose(compiler).map_err(|message| Error::Gpu { message })?;
             let mut module = None;
             let pipeline = scoped(&gpu, "compiling a shader", || {
-                let module = module.insert(create_module(gpu.device(), &shader.label, &source.text));
-                create_pipeline(gpu.device(), &shader.label, module)
+                let module = module.insert(create_module(gpu.device(), &label, &source.text));
+                create_pipeline(gpu.device(), &label, module, &source.bindings)
             });
-            Ok::<_, Error>((pipeline, module.expect("the work has run"), source))
+            (pipeline, module.expect("the work has run"), source)
         };
-        let (pipeline, module, source) = in_background(start).await?;
+        let (pipeline, module, source) = in_background(start).await;
         let error = match pipeline.await {
             Err(error @ Error::Gpu { .. }) => error,
             other => return other.map(Self),
@@ -72,12 +78,21 @@ fn create_module(device: &wgpu::Device, label: &str, text: &str) -> wgpu::Shader
     unsafe { device.create_shader_module_trusted(descriptor, checks) }
 }
 
-fn create_pipeline(device: &wgpu::Device, label: &str, module: &wgpu::ShaderModule) -> ComputePipeline {
+fn create_pipeline(
+    device: &wgpu::Device,
+    label: &str,
+    module: &wgpu::ShaderModule,
+    bindings: &[Binding],
+) -> ComputePipeline {
+    // Chromium takes no pipeline with a derived layout for equal to one that was compiled ahead.
+    let entries: Vec<_> = (0..).zip(bindings).map(|(index, &binding)| layout_entry(index, binding)).collect();
+    let group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
+    let layout = wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&group)], ..Default::default() };
     device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: Some(label),
-        layout: None,
+        layout: Some(&device.create_pipeline_layout(&layout)),
         module,
-        entry_point: None,
+        entry_point: Some("main"),
         // Our kernels write workgroup memory before they read it.
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],
@@ -85,4 +100,13 @@ fn create_pipeline(device: &wgpu::Device, label: &str, module: &wgpu::ShaderModu
         },
         cache: None,
     })
+}
+
+fn layout_entry(binding: u32, kind: Binding) -> wgpu::BindGroupLayoutEntry {
+    let ty = match kind {
+        Binding::Uniform => wgpu::BufferBindingType::Uniform,
+        _ => wgpu::BufferBindingType::Storage { read_only: kind == Binding::Read },
+    };
+    let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+    wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use lutquant::{Context, catalogue, wgpu};
+use lutquant_shaders::Compiler;
 
 use super::devices::is_chromium;
 use super::harness::cases::{List, Tier};
@@ -11,6 +12,7 @@ pub fn add(list: &mut List) {
     list.add("every shader of the catalogue compiles", async move |gpu| Ok(compile_all(gpu, tier).await));
     if is_chromium() {
         list.add("a shader that only naga accepts is noticed", async |gpu| Ok(notices(gpu).await));
+        list.add("a shader compiles ahead, unless it is faulty", async |gpu| Ok(compiles_ahead(gpu).await));
     }
 }
 
@@ -35,6 +37,16 @@ async fn notices(gpu: &Context) -> &'static str {
     let error = compile(gpu, source).await.expect_err("a barrier that one thread reaches was accepted");
     assert!(error.to_string().contains("uniform"), "it was refused for another reason: {error}");
     "refused"
+}
+
+async fn compiles_ahead(gpu: &Context) -> &'static str {
+    let device = gpu.device().as_webgpu().expect("this is a browser");
+    let baseline = catalogue::entries().into_iter().find(|entry| entry.is_baseline()).expect("there are baselines");
+    let mut source = baseline.shader.compose(Compiler::Browser).expect("it composes");
+    assert!(source.compile_ahead(device).await.is_some(), "no pipeline for {}", baseline.name);
+    source.text.push('@');
+    assert!(source.compile_ahead(device).await.is_none(), "a pipeline of a faulty shader");
+    "compiled"
 }
 
 /// A warning counts as a refusal, because users would find it in their console.

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::{Shared, join_all};
@@ -17,6 +17,7 @@ use crate::{Context, Error};
 pub(crate) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
+    kernel: &'static str,
     args: &'static Layout,
 }
 
@@ -28,6 +29,11 @@ impl Program {
     pub fn pipeline<Args: Uniform>(&self) -> &Pipeline {
         let found = self.0.iter().find(|pipeline| pipeline.args.name == Args::LAYOUT.name);
         found.expect("a kernel lists the shaders that its op dispatches")
+    }
+
+    /// For a pass whose `args` are of the same type as an earlier one's.
+    pub fn only(&self, kernel: &str) -> Self {
+        Self(self.0.iter().filter(|pipeline| pipeline.kernel == kernel).cloned().collect())
     }
 }
 
@@ -97,13 +103,18 @@ impl Context {
                 let buffers = source.bindings.iter().filter(|&&binding| binding != Binding::Uniform).count();
                 let most = context.device().limits().max_storage_buffers_per_shader_stage;
                 ensure_at_most("the number of storage buffers of a shader", buffers, most)?;
-                Ok(context.clone().with_verdict(&action, move || {
+                Ok((compile_ahead(context.device(), &source), source))
+            });
+            // The context stores this future, so the future must not keep it alive.
+            let context = Arc::downgrade(&context.0);
+            async move {
+                let (ahead, source) = started?;
+                let _ahead = ahead.await;
+                let context = Context(context.upgrade().ok_or(Error::DeviceLost)?);
+                let ((pipeline, module, source), verdict) = context.clone().with_verdict(&action, move || {
                     let module = context.create_module(&shader, &source);
                     (context.create_pipeline(&shader, &source, &module), module, source)
-                }))
-            });
-            async move {
-                let ((pipeline, module, source), verdict) = started?;
+                });
                 match verdict.await {
                     // The error scope says only that a shader is invalid, and the module says why.
                     Err(error @ Error::Device { .. }) => {
@@ -143,7 +154,7 @@ impl Context {
             },
             cache: cache.as_ref(),
         });
-        Pipeline { raw, layout, args: shader.args }
+        Pipeline { raw, layout, kernel: shader.kernel, args: shader.args }
     }
 
     fn create_module(&self, shader: &Shader, source: &Source) -> wgpu::ShaderModule {
@@ -167,6 +178,13 @@ impl Context {
         // bounds checks says why it may where it sets `stays_in_bounds`.
         unsafe { self.device().create_shader_module_trusted(descriptor, checks) }
     }
+}
+
+fn compile_ahead(device: &wgpu::Device, source: &Source) -> impl Future + use<> {
+    #[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+    return futures_util::future::OptionFuture::from(device.as_webgpu().map(|device| source.compile_ahead(device)));
+    #[cfg(not(all(target_arch = "wasm32", target_os = "unknown")))]
+    std::future::ready(_ = (device, source))
 }
 
 /// The compiler's first error, at its line in our own files.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use lutquant_block::layout::TILE_ROWS;
+use wgpu::WasmNotSendSync;
 
 use super::{Descriptor, Segment};
 use crate::device::{Staging, for_each_in_parallel};
@@ -27,9 +28,8 @@ pub(super) struct Piece {
 
 /// A piece in the GPU's layout.
 pub(super) struct Repacked {
-    /// From the staging buffer into the segment.
-    pub copy: wgpu::CommandBuffer,
-    pub staging: Staging,
+    /// From a staging buffer into the segment, unless the piece has been written to the queue.
+    pub copy: Option<(wgpu::CommandBuffer, Staging)>,
     /// For the next piece, because fresh pages are slow to touch.
     pub allocation: Vec<u8>,
 }
@@ -53,8 +53,29 @@ impl Piece {
         self.sources.last().map_or(0, |last| last.end) - self.bytes.len()
     }
 
-    /// Call this inside an error scope. The staging buffer gets the tiles, and then their rows' exponents.
+    /// Call this inside an error scope.
     pub fn repack(self, context: &Context) -> Result<Repacked> {
+        // A browser maps a buffer by making two more, whereas its queue uses the same memory over and over.
+        let copy = if cfg!(target_family = "wasm") {
+            self.write_to(context.queue());
+            None
+        } else {
+            Some(self.stage(context)?)
+        };
+        Ok(Repacked { copy, allocation: self.bytes })
+    }
+
+    fn write_to(&self, queue: &wgpu::Queue) {
+        let Segment { plan, buffer } = &self.segment;
+        self.for_each_group(|tile, words, exponents| {
+            let tile = u64::from(self.tiles.start) + tile;
+            queue.write_buffer(buffer, tile * plan.tile_bytes, words);
+            queue.write_buffer(buffer, plan.exponents_offset() + tile * TILE_ROWS as u64, exponents);
+        });
+    }
+
+    /// The staging buffer gets the tiles, and then their rows' exponents.
+    fn stage(&self, context: &Context) -> Result<(wgpu::CommandBuffer, Staging)> {
         let (Segment { plan, buffer }, first_tile) = (&self.segment, u64::from(self.tiles.start));
         let [tiles_bytes, exponents_bytes] =
             [plan.tile_bytes, TILE_ROWS as u64].map(|each| each * self.sources.len() as u64);
@@ -65,11 +86,9 @@ impl Piece {
                 Ok(mut range) => range.copy_from_slice(bytes),
                 Err(error) => _ = refusal.set(error.to_string()),
             };
-        let group = GROUP_BYTES.div_ceil(plan.tile_bytes as usize);
-        for_each_in_parallel((0..).step_by(group).zip(self.sources.chunks(group)).collect(), |(tile, sources)| {
-            let (words, exponents) = self.repack_tiles(sources);
-            write(tile * plan.tile_bytes, bytemuck::cast_slice(&words));
-            write(tiles_bytes + tile * TILE_ROWS as u64, exponents.as_flattened());
+        self.for_each_group(|tile, words, exponents| {
+            write(tile * plan.tile_bytes, words);
+            write(tiles_bytes + tile * TILE_ROWS as u64, exponents);
         });
         if let Some(message) = refusal.into_inner() {
             return Err(Error::Device { action: "uploading weights".into(), message });
@@ -80,7 +99,16 @@ impl Piece {
         encoder.copy_buffer_to_buffer(&staging.0, 0, buffer, first_tile * plan.tile_bytes, tiles_bytes);
         let exponents_offset = plan.exponents_offset() + first_tile * TILE_ROWS as u64;
         encoder.copy_buffer_to_buffer(&staging.0, tiles_bytes, buffer, exponents_offset, exponents_bytes);
-        Ok(Repacked { copy: encoder.finish(), staging, allocation: self.bytes })
+        Ok((encoder.finish(), staging))
+    }
+
+    /// `take` gets a group's first tile, counted within the piece, its words, and its rows' exponents.
+    fn for_each_group(&self, take: impl Fn(u64, &[u8], &[u8]) + WasmNotSendSync) {
+        let group = GROUP_BYTES.div_ceil(self.segment.plan.tile_bytes as usize);
+        for_each_in_parallel((0..).step_by(group).zip(self.sources.chunks(group)).collect(), |(tile, sources)| {
+            let (words, exponents) = self.repack_tiles(sources);
+            take(tile, bytemuck::cast_slice(&words), exponents.as_flattened());
+        });
     }
 
     fn repack_tiles(&self, sources: &[Range<usize>]) -> (Vec<[u32; TILE_ROWS]>, Vec<[u8; TILE_ROWS]>) {

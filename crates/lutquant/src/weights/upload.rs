@@ -147,9 +147,10 @@ impl Upload {
         self.repacking.push_back(context.scoped_in_background("uploading weights", |context| piece.repack(context)));
         let kept = if self.next.0 == self.weights.segments.len() { 0 } else { MOST_REPACKING };
         while self.repacking.len() > kept {
-            let Repacked { copy, staging, allocation } = self.repacking.pop_front().expect("it is not empty").await??;
-            context.scoped("uploading weights", || context.queue().submit([copy])).await?;
-            drop(staging);
+            let Repacked { copy, allocation } = self.repacking.pop_front().expect("it is not empty").await??;
+            if let Some((copy, _staging)) = copy {
+                context.scoped("uploading weights", || context.queue().submit([copy])).await?;
+            }
             self.spare = allocation;
             // Staging memory is freed only once its piece has arrived.
             if let Some(previous) = self.submitted.replace(context.submitted_work()) {
