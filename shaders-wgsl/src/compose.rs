@@ -71,13 +71,17 @@ impl Shader {
             line.text = format!("{} = {value};", definition_in(&line.text).unwrap_or_default().0).into();
         }
         let has_subgroups = lines.iter().any(|line| line.text == ENABLE_SUBGROUPS);
-        lines.retain(|line| has_subgroups || !line.text.ends_with("// if subgroups"));
+        let holds = |condition: &str| match condition {
+            "subgroups" => has_subgroups,
+            _ => self.params.iter().any(|(name, value)| *name == condition && value == "true"),
+        };
+        lines.retain(|line| line.text.split_once(" // if ").is_none_or(|(_, condition)| holds(condition)));
         lines.retain(|line| compiler == Compiler::Browser || line.text != ENABLE_SUBGROUPS);
         lines.sort_by_key(|line| !is_directive(&line.text));
 
         let definitions = lines.iter().map(|line| name_declared_in(&line.text).zip(definition_in(&line.text)));
         let constants: Constants<'_> = definitions.flatten().map(|(name, (_, value))| (name, value)).collect();
-        let bindings = self.file(self.kernel)?.text.lines().filter_map(binding_in).collect();
+        let bindings = lines.iter().filter_map(|line| binding_in(&line.text)).collect();
         let mut source = Source { bindings, ..Source::default() };
         unroll(&lines, &constants, &mut source)?;
         Ok(source)

@@ -67,6 +67,14 @@ fn a_marked_line_stays_only_where_subgroups_are_enabled() {
 }
 
 #[test]
+fn a_marked_binding_stays_only_where_its_parameter_is_true() {
+    const OPTIONAL: &str =
+        "const READS = false; // param\n@group(0) @binding(0) var<storage, read> x: u32; // if READS";
+    let bindings = |reads: bool| unfilled(OPTIONAL).param("READS", reads).compose(Compiler::Naga).unwrap().bindings;
+    assert_eq!([false, true].map(bindings), [vec![], vec![Binding::Read]]);
+}
+
+#[test]
 fn every_line_is_traced_to_its_file() {
     for compiler in [Compiler::Naga, Compiler::Browser] {
         let source = shader().param("COUNT", 3).compose(compiler).unwrap();

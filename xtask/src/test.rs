@@ -20,7 +20,7 @@ const SLOW: [&str; 13] = [
     "a_thousand_healthy_tensors",
     "devices_shows_what_the_limits_leave",
     "a_wrong_baseline_makes_the_device_unusable::",
-    "every_geometry_gives_every_kind_of_output",
+    "geometry_gives_every_kind_of_output",
     "every_table_index_sign_pattern_and_sub_scale_survives_repacking",
     "edges::",
     "known_faults::",

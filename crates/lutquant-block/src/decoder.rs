@@ -46,8 +46,15 @@ pub struct Decoder {
     pub spans: &'static [u32],
     pub values: Values,
     pub table: Option<Table>,
-    /// The file that defines `decode`, and then those that it imports from its own crate.
+    /// The file that defines `decode`, then those that it imports from its own crate, and any `to_f16`.
     pub sources: &'static [Wgsl],
+}
+
+impl Decoder {
+    /// The file of a format that has a faster way to f16 than through its `Chunk`.
+    pub fn own_way_to_f16(&self) -> Option<&'static str> {
+        self.sources.iter().map(|file| file.name).find(|name| name.ends_with("/to_f16"))
+    }
 }
 
 /// What a decoded chunk holds. Kernels skip the work for what a format lacks.

@@ -40,7 +40,7 @@ impl Repack for Mxfp4 {
         spans: &[1, 1, 1, 1, 4],
         values: Values::Integers { scale_per_half: false, offsets: false, gain: true },
         table: Some(TABLE),
-        sources: &[wgsl!("mxfp4")],
+        sources: &[wgsl!("mxfp4"), wgsl!("to_f16")],
     };
     type Words = [u32; 5];
 

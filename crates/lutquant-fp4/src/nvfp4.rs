@@ -40,8 +40,12 @@ impl Block for Nvfp4 {
 }
 
 impl Repack for Nvfp4 {
-    const DECODER: Decoder =
-        Decoder { spans: &[1, 1, 1, 1, 2], values: Values::TWO_SCALES, table: Some(TABLE), sources: &[wgsl!("nvfp4")] };
+    const DECODER: Decoder = Decoder {
+        spans: &[1, 1, 1, 1, 2],
+        values: Values::TWO_SCALES,
+        table: Some(TABLE),
+        sources: &[wgsl!("nvfp4"), wgsl!("to_f16")],
+    };
     type Words = [u32; 5];
 
     #[inline]

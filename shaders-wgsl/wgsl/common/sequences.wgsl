@@ -10,6 +10,7 @@ alias Strided = vec2<u32>;
 struct Window {
     ids: Strided,
     state: Strided,
+    initial: Strided,
     y: Strided,
     first_block: u32,
     tokens: u32,
@@ -20,24 +21,29 @@ struct Window {
     is_state_by_id: u32,
     // Always 0. The compiler cannot know that, so it does not regroup arithmetic across an XOR with it.
     zero: u32,
+    // Whether the state is read from a binding of its own, rather than from where it is written.
+    has_initial: u32,
+    padding: u32,
 }
 
 struct Sequence {
     // A sequence whose id is out of range gives zeros, and leaves all state alone.
     is_in_range: bool,
     state_start: u32,
+    initial_start: u32,
     first_column: u32,
 }
 
 fn sequence_at(index: u32) -> Sequence {
     var is_in_range = true;
-    var state_column = index;
+    var slot = index;
     if args.window.has_ids != 0u {
         let id = ids[column_start(args.window.ids, index)];
         is_in_range = id < args.window.state_slots;
-        state_column = select(index, select(0u, id, is_in_range), args.window.is_state_by_id != 0u);
+        slot = select(0u, id, is_in_range);
     }
-    return Sequence(is_in_range, column_start(args.window.state, state_column), index * args.window.tokens);
+    let state_start = column_start(args.window.state, select(index, slot, args.window.is_state_by_id != 0u));
+    return Sequence(is_in_range, state_start, column_start(args.window.initial, slot), index * args.window.tokens);
 }
 
 fn column_start(operand: Strided, column: u32) -> u32 {

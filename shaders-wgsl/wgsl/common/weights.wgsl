@@ -3,10 +3,10 @@
 // Kernels bind `weights` as writable, though nothing writes them. Compilers put off a load from read-only storage
 // until its first use, even across a barrier, and these loads are meant to be in flight meanwhile.
 
+// import common/tile: TILE_ROWS
 // import lutquant-block/decoder: WORDS, Words
 // slot kernel: weights
 const CHUNKS = 1u; // param: the chunks of 32 weights in a row
-const TILE_ROWS = 16u; // param
 const ROW_WORDS = 1u; // param: the words that one row takes in its tile
 const SPANS = array(1u); // param: for each word of a chunk, how many chunks share it
 const PLANE_STARTS = array(0u); // param: for each word of a chunk, where its plane starts among a row's words

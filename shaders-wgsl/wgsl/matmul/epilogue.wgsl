@@ -3,7 +3,7 @@
 
 // import common/nan: keeping_nan
 // import common/sigmoid: sigmoid, silu
-// import common/weights: TILE_ROWS
+// import common/tile: TILE_ROWS
 // import matmul/jobs: HAS_EXPERTS, Job, first_tile_of, output_column
 // import matmul/output: ACCUMULATE, VALUES_PER_WORD, write_word
 // slot kernel: BLOCK_M, THREADS, args, gates, scale_and_bias

@@ -3,7 +3,8 @@
 // A thread owns four rows by BLOCK_N columns, over every SPLIT_K-th chunk of k. It decodes each of its weights once for
 // all of its columns. Threads exchange nothing until the end, when the workgroup reduces the splits of each row.
 
-// import common/weights: CHUNKS, FourRows, TILE_ROWS, TILE_VECTORS, load_four_rows, one_of_four
+// import common/tile: TILE_ROWS
+// import common/weights: CHUNKS, FourRows, TILE_VECTORS, load_four_rows, one_of_four
 // import matmul/epilogue: ROWS_PER_WORD, ScalesAndBiases, WORDS_PER_COLUMN
 // import matmul/epilogue: clear_if_no_expert, load_scales_and_biases, store
 // import matmul/jobs: BATCHED, JOBS, Job, MatmulArgs, PER_SLOT, PER_TOKEN, ROUTED

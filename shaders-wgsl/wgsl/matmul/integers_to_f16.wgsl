@@ -1,12 +1,13 @@
-// The weights of a quantized format as f16, for matmul/gemm.
+// The weights of a quantized format as f16, for matmul/gemm and matmul/skinny.
 
 // import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS
+// import lutquant-block/decoder: Words
 // slot halves (matmul/halves_by_bitcast or matmul/halves_by_packing): as_halves
 // slot kernel: args
 
 // Weights 0, 2, 1 and 3 of a quad, times `scale`. That order takes the fewest shifts, and quantize_x/f16 gives
 // activations the same.
-fn quad_as_f16(chunk: Chunk, quad: u32, scale: f32) -> vec4<f16> {
+fn quad_as_f16(words: Words, chunk: Chunk, quad: u32, scale: f32) -> vec4<f16> {
     // An int8 XORed into the f16 1152 gives 1152 plus its value, with no conversion. `args.one` puts that pattern in a
     // register, so that the mask and the XOR fuse into one instruction.
     let both_1152 = 0x64806480u * args.one;

@@ -3,7 +3,7 @@
 // The slots' inputs count as one long column, and a row's splits are shared out among the slots. Each thread reads the
 // expert of its own slot, and weights its sums before the workgroup reduces them. The segment holds every expert.
 
-// import common/weights: TILE_ROWS
+// import common/tile: TILE_ROWS
 // slot kernel: SPLIT_K, args, gates, ids, scale_and_bias
 const SUMMED_SLOTS = 1u; // param
 const SLOTS_HAVE_SCALES = false; // param

@@ -4,7 +4,8 @@
 // a step's weights, and each then multiplies ROW_VECTORS vectors of four rows by COLUMNS columns. Meanwhile the next
 // step's loads wait in registers.
 
-// import common/weights: CHUNKS, TILE_ROWS, load_row
+// import common/tile: TILE_ROWS
+// import common/weights: CHUNKS, load_row
 // import lutquant-block/decoder: Words
 // import matmul/epilogue: ROWS_PER_WORD, clear_if_no_expert, load_scales_and_biases, store
 // import matmul/jobs: JOBS, Job, MatmulArgs, PLAIN, first_tile_of, is_in_this_segment, job_at, x_start_of

@@ -6,7 +6,8 @@
 
 // import call/arena: Arena, bits_within_row, read_input, write_output_bits
 // import common/floats: BF16, F16, F32, bf16_bits, f16_bits
-// import common/weights: CHUNKS, TILE_ROWS, load_row
+// import common/tile: TILE_ROWS
+// import common/weights: CHUNKS, load_row
 // import lutquant-block/decoder: Words
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk

@@ -14,6 +14,7 @@ const TEAM_THREADS = 16u; // param: a power of two
 const TEAM_ROWS = 2u; // param
 const STEP_TOKENS = 8u; // param
 const FOLD = 1u; // param: the members whose sums are reduced by shuffles; 1 without subgroups
+const BINDS_INITIAL = false; // param: a ninth storage buffer, which spares a separate final state its copy
 const THREADS = TEAMS * TEAM_THREADS;
 const BLOCK_M = TEAMS * TEAM_ROWS;
 const VECTORS = max((STATE_SIZE + 4u * TEAM_THREADS - 1u) / (4u * TEAM_THREADS), 1u);
@@ -39,6 +40,7 @@ const_assert HEAD_SIZE % TEAM_ROWS == 0u && TEAM_ROWS <= 4u && countOneBits(FOLD
 @group(0) @binding(8) var<storage, read> c: array<f32>;
 // For each head: the bias of dt, and D.
 @group(0) @binding(9) var<uniform> head_constants: array<vec4<f32>, HEAD_PAIRS>;
+@group(0) @binding(10) var<storage, read> initial: array<f32>; // if BINDS_INITIAL
 
 var<workgroup> b_lines: array<array<vec4<f32>, LINE>, STEP_TOKENS>;
 var<workgroup> c_lines: array<array<vec4<f32>, LINE>, STEP_TOKENS>;
@@ -78,7 +80,13 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) grou
 
     var loaded = load_step(block, sequence, thread, 0u);
     let own_a = load_a(thread);
-    var state = load_state(sequence, thread);
+    // One branch around all the loads lets them be in flight together.
+    var state: State;
+    if has_initial() {
+        state = load_state(true, sequence.initial_start, thread);
+    } else {
+        state = load_state(false, sequence.state_start, thread);
+    }
     for (var first_token = 0u; first_token < args.window.tokens; first_token += STEP_TOKENS) {
         stage_step(loaded, own_a[0].x, thread, first_token);
         workgroupBarrier();
@@ -120,14 +128,20 @@ fn load_a(thread: Thread) -> OwnA {
     return own_a;
 }
 
-fn load_state(sequence: Sequence, thread: Thread) -> State {
+fn has_initial() -> bool {
+    return BINDS_INITIAL && args.window.has_initial != 0u;
+}
+
+fn load_state(is_initial: bool, state_start: u32, thread: Thread) -> State {
     var state: State;
     for (var row = 0u; row < TEAM_ROWS; row++) { // unroll
-        let start = sequence.state_start + (thread.first_row + row) * STATE_SIZE;
+        let start = state_start + (thread.first_row + row) * STATE_SIZE;
         for (var vector = 0u; vector < VECTORS; vector++) { // unroll
             for (var component = 0u; component < 4u; component++) { // unroll
                 let element = element_of(vector, component, thread.member);
-                if is_element(element) {
+                if is_element(element) && is_initial {
+                    state[row][vector][component] = initial[start + element]; // if BINDS_INITIAL
+                } else if is_element(element) {
                     state[row][vector][component] = states[start + element];
                 }
             }
@@ -136,8 +150,9 @@ fn load_state(sequence: Sequence, thread: Thread) -> State {
     return state;
 }
 
+// The separate final state of a sequence that is out of range is zeros.
 fn store_state(state: State, sequence: Sequence, thread: Thread) {
-    if !sequence.is_in_range || !thread.has_rows {
+    if !(sequence.is_in_range || has_initial()) || !thread.has_rows {
         return;
     }
     for (var row = 0u; row < TEAM_ROWS; row++) { // unroll
@@ -146,7 +161,7 @@ fn store_state(state: State, sequence: Sequence, thread: Thread) {
             for (var component = 0u; component < 4u; component++) { // unroll
                 let element = element_of(vector, component, thread.member);
                 if is_element(element) {
-                    states[start + element] = state[row][vector][component];
+                    states[start + element] = select(0.0, state[row][vector][component], sequence.is_in_range);
                 }
             }
         }

@@ -80,10 +80,12 @@ pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'sta
         max_compute_workgroup_storage_size: most.max_compute_workgroup_storage_size,
         max_compute_invocations_per_workgroup: most.max_compute_invocations_per_workgroup,
         max_compute_workgroup_size_x: most.max_compute_workgroup_size_x,
+        max_storage_buffers_per_shader_stage: most.max_storage_buffers_per_shader_stage.min(9),
         ..wgpu::Limits::default().or_worse_values_from(&most)
     };
     wgpu::DeviceDescriptor {
-        required_features: adapter.features() & (Features::SUBGROUP | Features::SHADER_F16),
+        required_features: adapter.features()
+            & (Features::SUBGROUP | Features::SUBGROUP_BARRIER | Features::SHADER_F16),
         required_limits,
         ..Default::default()
     }

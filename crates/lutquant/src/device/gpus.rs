@@ -9,6 +9,9 @@ pub(crate) struct Gpu {
     pub has_packed_dot: bool,
     /// Whether its cooperative matrices, where the driver lists them, run on matrix cores.
     pub has_matrix_cores: bool,
+    /// Whether a subgroup's accesses to workgroup memory take effect in order. naga's `subgroupBarrier` brings the lanes
+    /// together, but does not ask for that.
+    pub orders_subgroup_memory: bool,
     pub registers: Registers,
 }
 
@@ -44,8 +47,8 @@ struct Line {
 const LINES: [Line; 8] = [
     // Before Pascal, and its GP100. CUDA has dp4a only from compute capability 6.1 on.
     Line { vendor: NVIDIA, devices: &[0..=0x1AFF], architectures: &["fermi", "kepler", "maxwell"], gpu: floats(Registers::Many) },
-    // Timed on an H100.
-    all_of(NVIDIA, Gpu { has_packed_dot: true, has_matrix_cores: true, registers: Registers::Ample }),
+    // Timed on an H100. In CUDA too, a subgroup's barrier is all that such accesses need between them.
+    all_of(NVIDIA, Gpu { has_matrix_cores: true, orders_subgroup_memory: true, ..dots(Registers::Ample) }),
     // Radeon VII. Compiled: it has the dot, unlike the other GCN chips.
     Line { vendor: AMD, devices: &[0x66A0..=0x66AF], architectures: &[], gpu: dots(Registers::Many) },
     // GCN, and Navi 10. Compiled for Polaris, Renoir and Navi 10: int8 takes 15 to 28% more instructions than f32.
@@ -78,10 +81,10 @@ const LINES: [Line; 8] = [
 /// Also Apple and Adreno. Compiled for the M1 and the Adreno 740 and 830, none of which has a dot of signed bytes.
 pub(crate) const UNKNOWN: Gpu = floats(Registers::Few);
 /// On lavapipe and SwiftShader, tests then meet the kernels that most GPUs choose.
-pub(crate) const SOFTWARE: Gpu = dots(Registers::Few);
+pub(crate) const SOFTWARE: Gpu = Gpu { orders_subgroup_memory: true, ..dots(Registers::Few) };
 
 const fn floats(registers: Registers) -> Gpu {
-    Gpu { has_packed_dot: false, has_matrix_cores: false, registers }
+    Gpu { has_packed_dot: false, has_matrix_cores: false, orders_subgroup_memory: false, registers }
 }
 
 const fn dots(registers: Registers) -> Gpu {
@@ -116,7 +119,7 @@ mod tests {
     fn ids_and_a_browsers_names_find_the_same_line() {
         let with_cores = |registers| Gpu { has_matrix_cores: true, ..dots(registers) };
         for (card, (id, vendor), device, architecture, expected) in [
-            ("H100", NVIDIA, 0x2330, "hopper", with_cores(Registers::Ample)),
+            ("H100", NVIDIA, 0x2330, "hopper", Gpu { orders_subgroup_memory: true, ..with_cores(Registers::Ample) }),
             ("GTX 970", NVIDIA, 0x13C2, "maxwell", floats(Registers::Many)),
             ("RX 580", AMD, 0x67DF, "gcn-4", floats(Registers::Many)),
             ("Renoir", AMD, 0x1636, "gcn-5", floats(Registers::Many)),

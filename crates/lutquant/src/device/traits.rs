@@ -13,6 +13,8 @@ pub(crate) struct DeviceTraits {
     pub packed_dots: bool,
     /// The size of the square cooperative matrices that kernels may use.
     pub mma_dim: Option<u32>,
+    /// Whether a subgroup can hand data on through workgroup memory without waiting for the others.
+    pub subgroup_barriers: bool,
     /// Whether f16 outputs may come from `pack2x16float`. Only the self-test rules out this and the next.
     pub packs_f16: bool,
     /// Whether matmuls may be tiled through workgroup memory.
@@ -20,6 +22,8 @@ pub(crate) struct DeviceTraits {
     pub gpu: Gpu,
     /// A discrete GPU, which wants many threads in flight.
     pub is_large: bool,
+    /// One more storage buffer to a shader than WebGPU's default limits allow.
+    pub has_ninth_buffer: bool,
     pub max_threads: u32,
     pub workgroup_bytes: u32,
     pub max_workgroups: u32,
@@ -34,6 +38,7 @@ pub(crate) enum Feature {
     Subgroups,
     PackedDots,
     CooperativeMatrices,
+    SubgroupBarriers,
     F16Packing,
     Tiling,
 }
@@ -54,6 +59,7 @@ impl DeviceTraits {
             subgroup_widths: [info.subgroup_min_size, info.subgroup_max_size],
             packed_dots: capabilities.packed_dots,
             mma_dim: capabilities.mma_dim.filter(|_| features.contains(cooperative)),
+            subgroup_barriers: features.contains(Features::SUBGROUP_BARRIER) && gpu.orders_subgroup_memory,
             gpu,
             is_large,
             ..Self::baseline(&device.limits())
@@ -73,10 +79,12 @@ impl DeviceTraits {
             subgroup_widths: [4, 128],
             packed_dots: false,
             mma_dim: None,
+            subgroup_barriers: false,
             packs_f16: true,
             tiles: true,
             gpu: UNKNOWN,
             is_large: false,
+            has_ninth_buffer: limits.max_storage_buffers_per_shader_stage >= 9,
             max_threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             max_workgroups: limits.max_compute_workgroups_per_dimension.max(1),
@@ -94,8 +102,10 @@ impl DeviceTraits {
             subgroups: false,
             packed_dots: false,
             mma_dim: None,
+            subgroup_barriers: false,
             packs_f16: false,
             tiles: false,
+            has_ninth_buffer: false,
             max_threads: self.max_threads.min(defaults.max_threads),
             workgroup_bytes: self.workgroup_bytes.min(defaults.workgroup_bytes),
             ..self
@@ -107,6 +117,7 @@ impl DeviceTraits {
             Feature::Subgroups => self.subgroups,
             Feature::PackedDots => self.packed_dots,
             Feature::CooperativeMatrices => self.mma_dim.is_some(),
+            Feature::SubgroupBarriers => self.subgroup_barriers,
             Feature::F16Packing => self.packs_f16,
             Feature::Tiling => self.tiles,
         }
@@ -117,6 +128,7 @@ impl DeviceTraits {
             Feature::Subgroups => self.subgroups = false,
             Feature::PackedDots => self.packed_dots = false,
             Feature::CooperativeMatrices => self.mma_dim = None,
+            Feature::SubgroupBarriers => self.subgroup_barriers = false,
             Feature::F16Packing => self.packs_f16 = false,
             Feature::Tiling => self.tiles = false,
         }
@@ -134,6 +146,7 @@ impl Feature {
             Self::Subgroups => "subgroups",
             Self::PackedDots => "packed dots",
             Self::CooperativeMatrices => "cooperative matrices",
+            Self::SubgroupBarriers => "subgroup barriers",
             Self::F16Packing => "f16 packing",
             Self::Tiling => "tiled matmuls",
         }

@@ -139,6 +139,7 @@ impl DeviceClass {
             max_compute_workgroup_storage_size: kibibytes << 10,
             max_compute_invocations_per_workgroup: 1024,
             max_compute_workgroup_size_x: 1024,
+            max_storage_buffers_per_shader_stage: 9,
             ..Default::default()
         };
         match self {
@@ -157,7 +158,9 @@ impl DeviceClass {
             Self::Bare => bare,
             Self::Browser => DeviceTraits { gpu: SOFTWARE, ..browser },
             Self::Metal => native,
-            Self::Discrete => DeviceTraits { gpu, is_large: true, mma_dim: Some(16), ..native },
+            Self::Discrete => {
+                DeviceTraits { gpu, is_large: true, mma_dim: Some(16), subgroup_barriers: true, ..native }
+            }
         }
     }
 }

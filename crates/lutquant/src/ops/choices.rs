@@ -34,21 +34,22 @@ fn every_device_chooses_what_it_did() {
 
 fn devices() -> [(&'static str, DeviceTraits); 9] {
     let bare = DeviceTraits::baseline(&wgpu::Limits::default());
-    let full =
-        DeviceTraits { subgroups: true, packed_dots: true, max_threads: 1024, workgroup_bytes: 32 << 10, ..bare };
+    let raised = DeviceTraits { has_ninth_buffer: true, max_threads: 1024, workgroup_bytes: 32 << 10, ..bare };
+    let full = DeviceTraits { subgroups: true, packed_dots: true, ..raised };
     let large = |vendor, architecture| DeviceTraits { gpu: Gpu::named(vendor, architecture), is_large: true, ..full };
     let h100 = DeviceTraits { subgroup_widths: [32, 32], workgroup_bytes: 48 << 10, ..large("nvidia", "hopper") };
     let radeon = DeviceTraits { subgroup_widths: [32, 64], workgroup_bytes: 64 << 10, ..large("amd", "rdna-3") };
+    let lavapipe = DeviceTraits { gpu: SOFTWARE, subgroup_widths: [8, 8], subgroup_barriers: true, ..full };
     [
         ("bare", bare),
         ("apple", full),
-        ("lavapipe", DeviceTraits { gpu: SOFTWARE, mma_dim: Some(8), subgroup_widths: [8, 8], ..full }),
+        ("lavapipe", DeviceTraits { mma_dim: Some(8), ..lavapipe }),
         ("arc", DeviceTraits { subgroup_widths: [8, 32], ..large("intel", "gen-12hp") }),
         ("radeon", DeviceTraits { mma_dim: Some(16), ..radeon }),
         ("radeon-integrated", DeviceTraits { mma_dim: Some(16), is_large: false, ..radeon }),
-        ("h100", DeviceTraits { mma_dim: Some(16), ..h100 }),
+        ("h100", DeviceTraits { mma_dim: Some(16), subgroup_barriers: true, ..h100 }),
         ("h100-browser", h100),
-        ("h100-default-limits", DeviceTraits { subgroups: false, max_threads: 256, workgroup_bytes: 16 << 10, ..h100 }),
+        ("h100-default-limits", DeviceTraits { packed_dots: true, gpu: h100.gpu, is_large: true, ..bare }),
     ]
 }
 

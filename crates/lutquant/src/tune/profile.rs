@@ -55,8 +55,10 @@ impl Context {
         count
     }
 
+    /// Profiles of the first release have choices only for powers of two, which serve the counts below them.
     pub(crate) fn tuned_kernel(&self, problem: &MatmulProblem) -> Option<Kernel> {
-        lock(&self.0.choices).0.get(&Key::of(problem)).copied()
+        let keys = [problem.n, problem.n.next_power_of_two()].map(|n| Key::of(&MatmulProblem { n, ..*problem }));
+        keys.iter().find_map(|key| lock(&self.0.choices).0.get(key).copied())
     }
 }
 

@@ -117,7 +117,8 @@ fn set_scale(format: Format, block: &mut [u8], scale: f32) {
 /// Every kernel for one column, and for many those that round to f16, or on a GPU all.
 fn variants(gpu: &Context, weights: &Weights) -> Vec<(usize, Kernel)> {
     let of = |n: usize| gpu.matmul(weights).tuned_for(&[n]).kernels().into_iter().map(move |kernel| (n, kernel));
-    let (gemm, gemv): (Vec<_>, Vec<_>) = of(MANY_COLUMNS).partition(|(_, kernel)| kernel.name() == "cooperative");
+    let (gemm, gemv): (Vec<_>, Vec<_>) =
+        of(MANY_COLUMNS).partition(|(_, kernel)| kernel.name().starts_with("cooperative"));
     of(1).chain(sample(&gemm, &gemv)).collect()
 }
 

@@ -2,7 +2,8 @@
 
 use lutquant::FloatType::{F16, F32};
 use lutquant::synthetic::Random;
-use lutquant::{Context, Format, Gate, Kernel, Precision, wgpu};
+use lutquant::wgpu::{Backend, DeviceType, Features};
+use lutquant::{Context, Format, Gate, Kernel, Precision};
 
 use crate::common::{Device, Wait, sample, upload_ones};
 use crate::harness::matmul::Case;
@@ -21,9 +22,20 @@ const FULL_SIZE: [&str; 8] = [
     "2.1.2.4.4.4.8",
     "2.1.1.1.8.4.8",
 ];
+const SMALL_SKINNY: [&str; 3] = ["2.1.4.1.1.2.4", "1.1.2.2.2.4.4", "1.1.4.2.1.8.8"];
+const FULL_SIZE_SKINNY: [&str; 4] = ["2.1.4.1.1.4.8", "2.1.4.2.1.4.4", "1.1.4.4.1.8.8", "1.1.2.1.2.8.8"];
 
 #[test]
 fn every_geometry_gives_every_kind_of_output() {
+    check_outputs("cooperative", sample(&SMALL, &FULL_SIZE));
+}
+
+#[test]
+fn every_skinny_geometry_gives_every_kind_of_output() {
+    check_outputs("cooperative-skinny", sample(&SMALL_SKINNY, &FULL_SIZE_SKINNY));
+}
+
+fn check_outputs(name: &str, geometries: Vec<&str>) {
     let gpu = Device::Full.shared();
     // Whole workgroups and ragged ones, and a k that ends inside a `BLOCK_K`.
     let (m, k, n) = (300, 352, 150);
@@ -35,11 +47,26 @@ fn every_geometry_gives_every_kind_of_output() {
         Case::experts(Format::Iq4Nl, &[2, m, k], n, 2).bias().sum_slots().output_scale(0.5).accumulate(),
         Case::matmul(Format::Iq4Nl, &[m + 1, k], n).norm().gate_against(Gate::GeGlu, m + 1).types(F32, F16),
     ];
-    for (turn, geometry) in sample(&SMALL, &FULL_SIZE).into_iter().enumerate() {
+    for (turn, geometry) in geometries.into_iter().enumerate() {
         let others: Vec<_> = (1..cases.len()).map(|offset| turn + offset).collect();
         for index in sample(&[turn], &others) {
-            cases[index % cases.len()].on(gpu).wait().check(Precision::Fast, cooperative(gpu, geometry)).wait();
+            cases[index % cases.len()].on(gpu).wait().check(Precision::Fast, named(gpu, name, geometry)).wait();
         }
+    }
+}
+
+/// The last number is the slices. Some of them end beyond k, or lie wholly beyond it.
+#[test]
+fn slices_of_k_add_up_before_every_kind_of_output() {
+    let (gpu, m, k) = (Device::Full.shared(), 1100, 352);
+    let cases = [
+        ("2.2.1.2.2.2.4.2", Case::matmul(Format::Iq4Nl, &[m + 1, k], 19).bias().types(F32, F16).accumulate()),
+        ("4.2.2.1.1.1.4.3", Case::matmul(Format::Mxfp4, &[2 * m, k], 9).gate(Gate::SwiGlu).scales(&[0.5])),
+        ("2.1.1.1.2.2.4.8", Case::matmul(Format::Q8_0, &[70, k], 530).norm().gate_against(Gate::GeGlu, 70)),
+        ("4.1.2.1.4.2.8.2", Case::matmul(Format::Iq4Nl, &[70, k], 40).columns_per_part(24).output_scale(0.5)),
+    ];
+    for (geometry, case) in cases {
+        case.on(gpu).wait().check(Precision::Fast, cooperative(gpu, geometry)).wait();
     }
 }
 
@@ -73,22 +100,27 @@ fn a_geometry_whose_counts_do_not_divide_is_refused() {
     let gpu = Device::Full.shared();
     let weights = upload_ones(gpu, &[16, 64]);
     for geometry in ["3.1.2.1.2.2.2", "2.1.2.1.3.2.4", "2.1.2.1.2.4.2", "2.2.1.1.2.2.6"] {
-        let kernel = cooperative(gpu, geometry).unwrap_or_else(|| parsed("8.8", geometry));
+        let kernel = cooperative(gpu, geometry).unwrap_or_else(|| parsed("cooperative", "8.8", geometry));
         let error = gpu.matmul(&weights).kernel(kernel).prepare().refusal();
         assert!(error.to_string().starts_with("unsupported: the kernel cooperative:"), "{error}");
     }
 }
 
-/// `geometry` with the device's `MMA_DIM` and subgroup width. A device without cooperative matrices runs its own
-/// choice instead.
 fn cooperative(gpu: &Context, geometry: &str) -> Option<Kernel> {
-    let kernels = gpu.matmul(&upload_ones(gpu, &[64, 64])).max_columns(64).kernels();
-    let own = kernels.iter().find_map(|kernel| Some(kernel.to_string().strip_prefix("cooperative:")?.to_owned()));
-    let has_feature = gpu.device().features().contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
-    assert_eq!(own.is_some(), has_feature && gpu.device().adapter_info().backend != wgpu::Backend::Metal);
-    own.map(|own| parsed(&own.split('.').take(2).collect::<Vec<_>>().join("."), geometry))
+    named(gpu, "cooperative", geometry)
 }
 
-fn parsed(mma_dim_and_width: &str, geometry: &str) -> Kernel {
-    Kernel::parse(&format!("cooperative:{mma_dim_and_width}.{geometry}.1")).unwrap()
+/// `geometry` with the device's `MMA_DIM` and subgroup width. A device without such kernels runs its own choice instead.
+fn named(gpu: &Context, name: &str, geometry: &str) -> Option<Kernel> {
+    let kernels = gpu.matmul(&upload_ones(gpu, &[64, 64])).max_columns(64).kernels();
+    let own = kernels.iter().find_map(|kernel| Some(kernel.to_string().strip_prefix(&format!("{name}:"))?.to_owned()));
+    let (info, features) = (gpu.device().adapter_info(), gpu.device().features());
+    let has_matrices = features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX) && info.backend != Backend::Metal;
+    let has_barriers = info.vendor == 0x10DE || info.device_type == DeviceType::Cpu;
+    assert_eq!(own.is_some(), has_matrices && (name == "cooperative" || has_barriers));
+    own.map(|own| parsed(name, &own.split('.').take(2).collect::<Vec<_>>().join("."), geometry))
+}
+
+fn parsed(name: &str, mma_dim_and_width: &str, geometry: &str) -> Kernel {
+    Kernel::parse(&format!("{name}:{mma_dim_and_width}.{geometry}.1")).unwrap()
 }

@@ -24,7 +24,7 @@ fn the_device_alone_gives_the_kernels_that_the_adapter_gives() {
         });
     let info = adapter.get_info();
     if info.backend == wgpu::Backend::Vulkan && ![0x10DE, 0x1002].contains(&info.vendor) {
-        listed.retain(|kernel| kernel.name() != "cooperative");
+        listed.retain(|kernel| !kernel.name().starts_with("cooperative"));
     }
     assert_eq!(found, listed);
     assert!(found.iter().any(|kernel| kernel.name() == "int8"), "{found:?}");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lutquant::Format;
+use lutquant::{Format, Matmul, ProductBuilder};
 
 use crate::common::{Device, Wait};
 use crate::harness::drivers::{SHAPE, check_multiply, check_tuner, upload};
@@ -52,4 +52,18 @@ fn a_profile_is_used_whole_or_ignored() {
         assert_eq!(gpu.matmul(&weights).prepare().wait().kernel(1).to_string(), "f32:1.3.4.1.2");
     }
     check_multiply(&gpu, FORMAT).wait();
+
+    gpu.use_profile(&profile.replace("8 1 Fast f32:1.", "8 4 Fast f32:4."));
+    let kernel = gpu.matmul(&weights).max_columns(4).prepare().wait().kernel(3);
+    assert_eq!(kernel.to_string(), "f32:4.3.4.1.2", "a choice for 4 columns serves 3, as in the first release");
+}
+
+#[test]
+fn counts_between_powers_of_two_get_a_kernel_in_an_op_for_few_columns_or_on_request() {
+    let gpu = Device::WebGpu.shared();
+    let weights = upload(gpu, FORMAT, &SHAPE).wait();
+    let columns_for_5 = |builder: ProductBuilder<'_, Matmul>| builder.prepare().wait().kernel(5).columns();
+    assert_eq!(columns_for_5(gpu.matmul(&weights).max_columns(6)), 5);
+    assert_eq!(columns_for_5(gpu.matmul(&weights).tuned_for(&[5, 16])), 5);
+    assert_eq!(columns_for_5(gpu.matmul(&weights).max_columns(16)), 8);
 }

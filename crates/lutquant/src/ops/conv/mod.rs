@@ -121,6 +121,7 @@ impl SsmConv {
             program,
             args: &|window, inputs| ConvArgs { window, x: inputs[0], weights: inputs[1], bias: inputs[2] },
             constants: None,
+            binds_initial: false,
             block_m: kernel.threads,
             group_rows: recurrence.rows,
             block_tokens: Some(problem.thread_tokens()),

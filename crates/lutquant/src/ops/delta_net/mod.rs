@@ -163,6 +163,7 @@ impl DeltaNet {
                 DeltaNetArgs { window, v: at[0], q: at[1], k: at[2], alpha: at[3], beta: at[4], epsilon, padding: 0 }
             },
             constants: Some(constants),
+            binds_initial: false,
             block_m: kernel.teams,
             group_rows: problem.head_size(),
             block_tokens: None,

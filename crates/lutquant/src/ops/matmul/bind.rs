@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use lutquant_shaders::uniform;
 
-use super::MatmulProblem;
 use super::activations::{Conversion, Norm, Source};
 use super::prepared::{Prepared, ROUTE_WORDS};
 use super::problem::Jobs;
+use super::{MatmulProblem, slices};
 use crate::call::{Bound, BufferRange, Operand, Plan, windows};
 use crate::device::DeviceTraits;
 use crate::error::Result;
@@ -228,11 +228,17 @@ impl<'a> Target<'a> {
                 epsilon: op.norm.as_ref().map_or(0.0, |norm| norm.epsilon),
                 one: 1,
             };
-            let own = [&segment.buffer, op.weights.table(), scale_and_bias].map(BufferRange::whole);
-            let operands = [&y, x, &ids, &gates].map(|bound| bound.range.clone());
-            let buffers = own.into_iter().chain(operands).chain(kernel.binds_gains().then(|| gains.clone()));
-            let workgroups = [self.jobs(window), rows.div_ceil(kernel.block()[0]), 1];
-            plan.dispatch(&bucket.program, args, buffers, workgroups);
+            let [weights, table, scale_and_bias] =
+                [&segment.buffer, op.weights.table(), scale_and_bias].map(BufferRange::whole);
+            let [y, x, ids, gates] = [&y, x, &ids, &gates].map(|bound| bound.range.clone());
+            let buffers = [weights, table, scale_and_bias, y, x, ids, gates];
+            let workgroups = [self.jobs(window), rows.div_ceil(kernel.block()[0]), kernel.slices()];
+            if kernel.slices() > 1 {
+                slices::dispatch(plan, &bucket.program, args, buffers, workgroups);
+            } else {
+                let buffers = buffers.into_iter().chain(kernel.binds_gains().then(|| gains.clone()));
+                plan.dispatch(&bucket.program, args, buffers, workgroups);
+            }
         }
     }
 

@@ -75,6 +75,8 @@ impl<'a, Op> ProductBuilder<'a, Op> {
 
     /// Compiles only the kernels for these numbers of columns, which shortens `prepare`: `&[1, 512]`, say. Smaller
     /// numbers still work, on the next larger one's kernel. It raises [`max_columns`](Self::max_columns) to the largest.
+    ///
+    /// Without it, every power of two has a kernel, and so has every count if `max_columns` is at most 8.
     pub fn tuned_for(mut self, columns: &[usize]) -> Self {
         self.options.tuned_for = columns.to_vec();
         self
@@ -193,12 +195,15 @@ impl Options<'_> {
         let may_sum_in_kernel = self.sums_slots && is_plain_down && self.weights.segments().len() == 1;
         let mut buckets = Vec::new();
         let mut served = 0;
-        for n in BUCKETS {
+        // Experts get n columns only on average, so a kernel for 3, say, would often need a second job.
+        for n in BUCKETS.into_iter().filter(|n| n.is_power_of_two() || slots.is_none()) {
             // Tokens spread their slots over all experts.
             let max_n = slots.map_or(n.into(), |slots| u64::from(n) * matrices / slots).min(MAX_COUNT.into()) as usize;
             let max_n = if Some(&n) == BUCKETS.last() { usize::MAX } else { max_n };
             let serves = |&count: &usize| served < count.max(1) && count.max(1) <= max_n;
-            let is_wanted = self.tuned_for.is_empty() || self.tuned_for.iter().any(serves) || serves(&most_columns);
+            // An op for prompts seldom meets those few counts, and has many kernels to compile already.
+            let is_usual = self.tuned_for.is_empty() && (n.is_power_of_two() || most_columns <= 8);
+            let is_wanted = is_usual || self.tuned_for.iter().any(serves) || serves(&most_columns);
             if is_wanted && served < max_n && served < most_columns.max(1) {
                 // With fewer slots than experts, each slot is expected to use a matrix of its own.
                 let matrices = slots.filter(|_| n == 1).unwrap_or(matrices).min(MAX_COUNT.into()) as u32;

@@ -1,4 +1,4 @@
-//! The kernel of matmul/gemm.wgsl, which describes its geometry.
+//! The kernels of matmul/gemm.wgsl and matmul/skinny.wgsl, which describe their geometry.
 
 use lutquant_block::decoder::CHUNK;
 use lutquant_block::layout::TILE_ROWS;
@@ -7,7 +7,8 @@ use lutquant_shaders::Shader;
 use super::activations::Activations;
 use super::bind::MatmulArgs;
 use super::kernel::{AnyKernel, MatmulKind, with_other_table_copies};
-use super::{Kernel, MatmulProblem};
+use super::problem::Jobs;
+use super::{Kernel, MatmulProblem, slices};
 use crate::device::wgpu_version::BITCASTS_HALVES;
 use crate::device::{DeviceTraits, Feature};
 use crate::ops::KernelKind;
@@ -15,6 +16,7 @@ use crate::ops::KernelKind;
 /// Pairs are along m and along n.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Gemm {
+    pub is_skinny: bool,
     pub mma_dim: u32,
     pub max_width: u32,
     pub subtiles: [u32; 2],
@@ -23,17 +25,24 @@ pub(super) struct Gemm {
     pub split_k: u32,
     /// The subgroups that store their sums at a time.
     pub storing: u32,
+    pub slices: u32,
     pub table_copies: u32,
 }
 
 impl Gemm {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
-        let &[mma_dim, max_width, a, b, c, d, step_chunks, split_k, storing, table_copies] = geometry else {
-            return None;
+        let (&[mma_dim, max_width, a, b, c, d, step_chunks, split_k, storing], rest) = geometry.split_first_chunk()?;
+        // One slice is not written, so those kernels keep their names in stored profiles.
+        let [slices, table_copies] = match *rest {
+            [table_copies] => [1, table_copies],
+            [slices, table_copies] if slices > 1 => [slices, table_copies],
+            _ => return None,
         };
-        let gemm =
-            Self { mma_dim, max_width, subtiles: [a, b], frags: [c, d], step_chunks, split_k, storing, table_copies };
-        (name == gemm.name()).then(|| gemm.into_kernel())
+        let kernels = [false, true].map(|is_skinny| {
+            let (subtiles, frags) = ([a, b], [c, d]);
+            Self { is_skinny, mma_dim, max_width, subtiles, frags, step_chunks, split_k, storing, slices, table_copies }
+        });
+        kernels.map(Self::into_kernel).into_iter().find(|kernel| kernel.name() == name)
     }
 
     pub fn into_kernel(self) -> Kernel {
@@ -46,37 +55,66 @@ impl Gemm {
 
     /// Whether the counts divide each other as the shader asserts.
     fn is_consistent(&self) -> bool {
-        self.threads().is_power_of_two()
-            && self.threads().is_multiple_of(4 * self.step_chunks)
-            && (CHUNK as u32 * self.step_chunks / self.mma_dim).is_multiple_of(self.split_k)
+        let stages_evenly = if self.is_skinny {
+            let [chunks, columns] = self.frags.map(|frags| frags * self.mma_dim * self.step_chunks);
+            let fills_lanes = [chunks, 4 * columns].iter().all(|items| items.is_multiple_of(self.max_width));
+            fills_lanes
+                && self.max_width.is_multiple_of(4 * self.step_chunks)
+                && [self.subtiles[1], self.slices] == [1; 2]
+        } else {
+            self.threads().is_multiple_of(4 * self.step_chunks)
+                && (CHUNK as u32 * self.step_chunks / self.mma_dim).is_multiple_of(self.split_k)
+        };
+        stages_evenly
+            && self.threads().is_power_of_two()
             && self.storing.is_multiple_of(self.split_k)
             && self.subgroups().is_multiple_of(self.storing)
             && self.block()[0] >= TILE_ROWS as u32
+    }
+
+    fn staged_bytes(&self) -> u32 {
+        let [block_m, block_n] = self.block();
+        let step_bytes = 2 * CHUNK as u32 * self.step_chunks;
+        match self.is_skinny {
+            true => self.subgroups() * (self.frags[0] * self.mma_dim + block_n) * step_bytes / 2,
+            false => (block_m + block_n) * step_bytes,
+        }
     }
 }
 
 impl KernelKind<MatmulProblem> for Gemm {
     fn name(&self) -> &'static str {
-        "cooperative"
+        if self.is_skinny { "cooperative-skinny" } else { "cooperative" }
     }
 
     fn geometry(&self) -> Vec<u32> {
-        let Self { mma_dim, max_width, subtiles, frags, step_chunks, split_k, storing, table_copies } = *self;
-        [[mma_dim, max_width], subtiles, frags, [step_chunks, split_k], [storing, table_copies]].concat()
+        let Self { mma_dim, max_width, subtiles, frags, step_chunks, split_k, storing, slices, .. } = *self;
+        let mut numbers = [[mma_dim, max_width], subtiles, frags, [step_chunks, split_k]].concat();
+        numbers.extend([Some(storing), (slices > 1).then_some(slices), Some(self.table_copies)].into_iter().flatten());
+        numbers
     }
 
     fn needs(&self) -> &'static [Feature] {
-        &[Feature::CooperativeMatrices]
+        match self.is_skinny {
+            true => &[Feature::SubgroupBarriers, Feature::CooperativeMatrices],
+            false => &[Feature::CooperativeMatrices],
+        }
     }
 
     fn rounds(&self) -> bool {
         true
     }
 
-    fn suits(&self, _: &MatmulProblem, device: &DeviceTraits) -> bool {
+    fn suits(&self, problem: &MatmulProblem, device: &DeviceTraits) -> bool {
         let is_for_device = device.mma_dim == Some(self.mma_dim) && device.subgroup_widths[1] <= self.max_width;
         let has_registers = self.frags.iter().all(|&frags| frags <= 8) && self.step_chunks <= 8;
-        is_for_device && has_registers && self.is_consistent()
+        let can_be_skinny = device.subgroup_widths[0] == self.max_width && problem.row.is_quantized();
+        let can_slice = problem.jobs(self) == Jobs::Plain && slices::fit(self.slices, problem, device);
+        is_for_device
+            && has_registers
+            && self.is_consistent()
+            && (!self.is_skinny || can_be_skinny)
+            && (self.slices == 1 || can_slice)
     }
 
     fn threads(&self) -> u32 {
@@ -84,21 +122,26 @@ impl KernelKind<MatmulProblem> for Gemm {
     }
 
     fn workgroup_bytes(&self, problem: &MatmulProblem) -> u32 {
-        // Each row and column has a line of `staged`, and a number of `sqrt_unscale`.
-        let staged = self.block().iter().sum::<u32>() * (2 * CHUNK as u32 * self.step_chunks + 4);
+        let sqrt_unscale = 4 * self.block().iter().sum::<u32>();
         let spilled = 4 * self.storing * self.mma_dim * self.mma_dim;
         let padding = 2 * 16 * self.mma_dim;
-        staged + spilled + padding + problem.row.table_bytes(self.table_copies)
+        self.staged_bytes() + sqrt_unscale + spilled + padding + problem.row.table_bytes(self.table_copies)
     }
 
     fn shaders(&self, problem: &MatmulProblem) -> Vec<Shader> {
-        let shader = Shader::new::<MatmulArgs>("matmul/gemm")
-            .slot("to_f16", if problem.row.is_quantized() { "matmul/integers_to_f16" } else { "matmul/floats_to_f16" })
+        let shader = match self.is_skinny {
+            true => Shader::new::<MatmulArgs>("matmul/skinny").param("WIDTH", self.max_width),
+            false => Shader::new::<MatmulArgs>("matmul/gemm")
+                .param("MAX_WIDTH", self.max_width)
+                .param("SUBTILES_N", self.subtiles[1])
+                .param("SLICES", self.slices),
+        };
+        let to_f16 = if problem.row.is_quantized() { "matmul/integers_to_f16" } else { "matmul/floats_to_f16" };
+        let shader = shader
+            .slot("to_f16", problem.row.decoder().own_way_to_f16().unwrap_or(to_f16))
             .slot("halves", if BITCASTS_HALVES { "matmul/halves_by_bitcast" } else { "matmul/halves_by_packing" })
             .mma(self.mma_dim)
-            .param("MAX_WIDTH", self.max_width)
             .param("SUBTILES_M", self.subtiles[0])
-            .param("SUBTILES_N", self.subtiles[1])
             .param("FRAGS_M", self.frags[0])
             .param("FRAGS_N", self.frags[1])
             .param("STEP_CHUNKS", self.step_chunks)
@@ -107,7 +150,7 @@ impl KernelKind<MatmulProblem> for Gemm {
         problem.shaders(shader, self, self.table_copies)
     }
 
-    /// Half as many splits, with their subgroups given to more subtiles or left out.
+    /// Half as many splits, with their subgroups given to more subtiles or left out, and other numbers of slices.
     fn neighbours(&self) -> Vec<Kernel> {
         let Self { subtiles: [subtiles_m, subtiles_n], frags: [frags_m, frags_n], .. } = *self;
         let less_split = Self { split_k: self.split_k.div_ceil(2), ..*self };
@@ -115,6 +158,8 @@ impl KernelKind<MatmulProblem> for Gemm {
             Self { subtiles: [2 * subtiles_m, subtiles_n], frags: [frags_m.div_ceil(2), frags_n], ..less_split },
             Self { subtiles: [subtiles_m, 2 * subtiles_n], frags: [frags_m, frags_n.div_ceil(2)], ..less_split },
             Self { storing: self.storing.div_ceil(2), ..less_split },
+            Self { slices: self.slices.div_ceil(2), ..*self },
+            Self { slices: 2 * self.slices, ..*self },
         ];
         geometries.map(Self::into_kernel).into_iter().chain(with_other_table_copies(self, self.table_copies)).collect()
     }
@@ -127,6 +172,10 @@ impl MatmulKind for Gemm {
 
     fn activations(&self) -> Activations {
         Activations::F16
+    }
+
+    fn slices(&self) -> u32 {
+        self.slices
     }
 
     fn with_table_copies(&self, table_copies: u32) -> Kernel {

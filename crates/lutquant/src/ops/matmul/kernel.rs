@@ -37,6 +37,11 @@ pub(super) trait MatmulKind: KernelKind<MatmulProblem> {
         false
     }
 
+    /// The workgroups that share a block's k. If there are several, a pass after it adds up their sums.
+    fn slices(&self) -> u32 {
+        1
+    }
+
     /// Whether it has a binding for a norm's gains, used or not.
     fn binds_gains(&self) -> bool {
         false

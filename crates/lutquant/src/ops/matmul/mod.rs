@@ -13,6 +13,7 @@ mod prepared;
 mod problem;
 pub(crate) mod reference;
 mod samples;
+mod slices;
 mod sum;
 mod tiled;
 mod workload;

@@ -1,9 +1,9 @@
 //! What a matmul keeps from `prepare`, for every number of columns that it may be bound to.
 
-use super::MatmulProblem;
 use super::activations::Norm;
 use super::builder::Options;
 use super::epilogue::Epilogue;
+use super::{MatmulProblem, slices};
 use crate::call::Area;
 use crate::error::{Result, checked_count, ensure_at_most};
 use crate::ops::{Buckets, Compiled};
@@ -54,7 +54,12 @@ impl Prepared {
         };
         let mut workspace_bytes = 0;
         for bucket in prepared.buckets.iter() {
-            workspace_bytes = prepared.window(bucket)?.1.max(workspace_bytes);
+            let ((columns, bytes), slices) = (prepared.window(bucket)?, bucket.kernel.kind().slices());
+            workspace_bytes = bytes.max(workspace_bytes);
+            if slices > 1 {
+                let bytes = u64::from(columns) * slices::column_bytes(slices, &bucket.problem);
+                options.context.reserve_workspace(Area::Slices, bytes).await?;
+            }
         }
         options.context.reserve_workspace(Area::Scratch, workspace_bytes).await?;
         if options.sums_slots {
@@ -111,6 +116,10 @@ impl Prepared {
         let batches = if problem.has_experts { 1 } else { self.weights.descriptor().matrices() };
         let tokens = bucket.max_n.min(self.max_columns).saturating_mul(batches).min(self.columns_per_part).max(1);
         let mut window = (tokens as u64).saturating_mul(slots).min(device.max_workgroups.into());
+        if let slices @ 2.. = bucket.kernel.kind().slices() {
+            // The bucket's own columns already fill the GPU.
+            window = window.min(problem.n.into()).min(device.binding_bytes / slices::column_bytes(slices, &problem));
+        }
         while window > 1 && bytes_for(window) > device.binding_bytes {
             window = window.div_ceil(2);
         }

@@ -7,7 +7,7 @@ use super::bind::RouteArgs;
 use super::epilogue::Epilogue;
 use super::kernel::MatmulKind;
 use super::sum::sum_shader;
-use super::{Kernel, samples};
+use super::{Kernel, samples, slices};
 use crate::call::copy_shader;
 use crate::device::DeviceTraits;
 use crate::error::Result;
@@ -15,9 +15,9 @@ use crate::ops::{KernelKind, Problem};
 use crate::weights::RowFormat;
 use crate::{Context, Descriptor, Format, Precision};
 
-/// The column counts that get a kernel of their own. Each serves the counts down to the one before it, and the last
+/// The column counts that may get a kernel of their own. Each serves the counts down to the one before it, and the last
 /// serves all above it too.
-pub(crate) const BUCKETS: [u32; 10] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
+pub(crate) const BUCKETS: [u32; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MatmulProblem {
@@ -86,13 +86,18 @@ impl MatmulProblem {
         };
         // A kernel that sums the slots scales and biases each before, and has a plain epilogue after.
         let after_sum = Epilogue { output: self.epilogue.output, ..Epilogue::default() };
-        let epilogue = if kernel.sums_slots() { after_sum } else { self.epilogue };
+        let epilogue = match kernel.slices() {
+            1 if kernel.sums_slots() => after_sum,
+            1 => self.epilogue,
+            _ => Epilogue::default(),
+        };
         let mut shader = epilogue.add_to(self.row.add_to(shader, table_copies)).param("JOBS", jobs);
         // Rows, columns and chunks, which also index gates and gains, are clamped to what the host has checked. Ids are
         // compared with the segment's experts, and table indices are bit fields as wide as their table. The checks cost
         // 5 to 10% on an H100.
         shader.stays_in_bounds = true;
         let sum = epilogue.summed_slots.map(|slots| sum_shader(slots, epilogue.output));
+        let sum = sum.or((kernel.slices() > 1).then(|| slices::sum_shader(kernel.slices(), self)));
         let staging = self.epilogue.rows_per_gate.or(self.epilogue.summed_slots).map(|_| copy_shader());
         [shader, self.conversion(kernel).shader()]
             .into_iter()
@@ -154,7 +159,7 @@ impl Problem for MatmulProblem {
         let mut random = crate::synthetic::Random(seed as u64);
         let mut problems = samples::all(Format::ALL.get(..1).unwrap_or_default());
         for (turn, &format) in (seed..).zip(Format::ALL) {
-            for n in [BUCKETS[turn % 3], BUCKETS[3 + turn % 7]] {
+            for n in [BUCKETS[turn % 4], BUCKETS[4 + turn % 10]] {
                 let shape = [[14336, 4096], [100, 3 * format.block_weights()]][random.below(2)];
                 let weights = Descriptor::new(format, &shape).expect("the rows are whole blocks");
                 let (matrices, has_experts) = [(1, false), (2, false), (2, true)][random.below(3)];

@@ -52,6 +52,7 @@ impl Prepared {
                 ScanArgs { window, x: at[0], dt, a: at[2], b: at[3], c: at[4], gates, gates_are_in_y, padding: 0 }
             },
             constants: Some(&self.constants),
+            binds_initial: kernel.kind().binds_initial(),
             block_m: kernel.kind().block_m(),
             group_rows: problem.group_rows(),
             block_tokens: None,

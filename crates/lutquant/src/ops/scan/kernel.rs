@@ -21,6 +21,11 @@ pub(super) enum AnyKernel {
 pub(super) trait ScanKind: KernelKind<ScanProblem> {
     /// The rows of a workgroup.
     fn block_m(&self) -> u32;
+
+    /// Whether it can read the state from one buffer and write it to another.
+    fn binds_initial(&self) -> bool {
+        false
+    }
 }
 
 impl ScanKernel {

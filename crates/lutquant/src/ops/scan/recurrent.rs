@@ -18,6 +18,7 @@ pub(super) struct Recurrent {
     teams: u32,
     step_tokens: u32,
     fold: u32,
+    binds_initial: bool,
 }
 
 impl Recurrent {
@@ -56,6 +57,7 @@ impl Recurrent {
             teams: teams.min(problem.group_rows().div_ceil(team_rows).next_power_of_two()),
             step_tokens: tokens.min(if device.is_large { 16 } else { 8 }),
             fold: if device.subgroups { NARROWEST_SUBGROUP } else { 1 },
+            binds_initial: device.subgroups && device.has_ninth_buffer,
         }
     }
 
@@ -70,7 +72,7 @@ impl KernelKind<ScanProblem> for Recurrent {
     }
 
     fn geometry(&self) -> Vec<u32> {
-        vec![self.team_threads, self.team_rows, self.teams, self.step_tokens, self.fold]
+        vec![self.team_threads, self.team_rows, self.teams, self.step_tokens, self.fold, self.binds_initial.into()]
     }
 
     fn needs(&self) -> &'static [Feature] {
@@ -81,6 +83,7 @@ impl KernelKind<ScanProblem> for Recurrent {
         problem.head_size().is_multiple_of(self.team_rows)
             && self.vectors(problem) <= 8
             && problem.can_stage(self.block_m(), device)
+            && (device.has_ninth_buffer || !self.binds_initial)
     }
 
     fn threads(&self) -> u32 {
@@ -88,7 +91,7 @@ impl KernelKind<ScanProblem> for Recurrent {
     }
 
     fn workgroup_bytes(&self, problem: &ScanProblem) -> u32 {
-        let Self { team_threads, team_rows, teams, step_tokens, fold } = *self;
+        let Self { team_threads, team_rows, teams, step_tokens, fold, .. } = *self;
         let (lines, dt_x) = (2 * 16 * team_threads * self.vectors(problem), 16 * teams);
         let decays = step_tokens * teams;
         let partials = (step_tokens * team_rows).div_ceil(fold) * teams * (team_threads + fold);
@@ -102,7 +105,8 @@ impl KernelKind<ScanProblem> for Recurrent {
             .param("TEAM_THREADS", self.team_threads)
             .param("TEAM_ROWS", self.team_rows)
             .param("STEP_TOKENS", self.step_tokens)
-            .param("FOLD", self.fold);
+            .param("FOLD", self.fold)
+            .param("BINDS_INITIAL", self.binds_initial);
         problem.shaders(shader)
     }
 }
@@ -110,5 +114,9 @@ impl KernelKind<ScanProblem> for Recurrent {
 impl ScanKind for Recurrent {
     fn block_m(&self) -> u32 {
         self.teams * self.team_rows
+    }
+
+    fn binds_initial(&self) -> bool {
+        self.binds_initial
     }
 }

@@ -1,8 +1,8 @@
 //! Turns an op with a state, and its operands, into dispatches.
 //!
 //! All have *rows*, each with a number of y for every token and with a state of its own. A call is cut into
-//! *windows* of rows, sequences and tokens that fit every binding. Kernels update state in place, so where the final
-//! state is separate, it starts as a copy.
+//! *windows* of rows, sequences and tokens that fit every binding. Where the final state is separate, it starts as a
+//! copy, unless the kernel has a binding for the initial one.
 
 use std::ops::Range;
 
@@ -23,6 +23,7 @@ uniform! {
     pub(crate) struct Window {
         ids: [u32; 2],
         state: [u32; 2],
+        initial: [u32; 2],
         y: [u32; 2],
         first_block: u32,
         tokens: u32,
@@ -30,6 +31,8 @@ uniform! {
         state_slots: u32,
         is_state_by_id: u32,
         zero: u32,
+        has_initial: u32,
+        padding: u32,
     }
 }
 
@@ -49,8 +52,10 @@ pub(crate) struct Blocks<'a, Args> {
     pub program: &'a Program,
     /// Makes the kernel's `args` from a window, and the start and stride of each input.
     pub args: &'a dyn Fn(Window, &[[u32; 2]]) -> Args,
-    /// The kernel's last binding, if it has constants.
+    /// The binding after the inputs, if the kernel has constants.
     pub constants: Option<&'a wgpu::Buffer>,
+    /// Whether its last binding is for the initial state.
+    pub binds_initial: bool,
     /// A workgroup takes a block of this many rows, or the rest of their group.
     pub block_m: u32,
     pub group_rows: u32,
@@ -115,7 +120,10 @@ impl Recurrence {
             || written.shares_buffer_with(read())
             || states.initial.shares_buffer_with(&states.separate)
             || states.is_written_by_id() && !pool_fits_a_binding;
-        let binder = Binder { op: self, kernel, inputs, states, y, tokens, device, stages_y, stages_state };
+        let can_bind_initial = pool_fits_a_binding && !stages_state && !states.initial.shares_buffer_with([&y]);
+        let reads_initial = kernel.binds_initial && can_bind_initial && tokens > 0;
+        let binder =
+            Binder { op: self, kernel, inputs, states, y, tokens, device, stages_y, stages_state, reads_initial };
         for window in binder.windows()? {
             plan.start_part();
             binder.add(&mut plan, &window)?;
@@ -134,6 +142,8 @@ struct Binder<'a, Args> {
     device: DeviceTraits,
     stages_y: bool,
     stages_state: bool,
+    /// Whether a separate final state needs no copy.
+    reads_initial: bool,
 }
 
 /// What a window covers. With more than one sequence, it has all their tokens.
@@ -230,9 +240,10 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
 
         // Later windows of a sequence go on from what the earlier ones wrote.
         let is_first_copy = self.states.separate.is_some() && window.tokens.start == 0;
+        let source = if is_first_copy { self.state_within(self.states.initial, &rows) } else { written };
+        let initial = (is_first_copy && self.reads_initial).then(|| if ids.is_some() { source } else { own(source) });
         let has_state = self.op.state_size > 0;
-        if has_state && (self.stages_state || is_first_copy) {
-            let source = if is_first_copy { self.state_within(self.states.initial, &rows) } else { written };
+        if has_state && (self.stages_state || is_first_copy) && initial.is_none() {
             let destination = staged_state.unwrap_or(own(written));
             match ids.filter(|_| is_first_copy || self.states.is_written_by_id()) {
                 Some(ids) => plan.gather(program, &source, &ids, &destination)?,
@@ -243,10 +254,10 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
             let is_by_id = self.states.is_written_by_id() && !self.stages_state;
             let state = staged_state.unwrap_or(if is_by_id { written } else { own(written) });
             if let Some(operand) = self.kernel.initial_y {
-                let initial = Input { operand, ..self.output() }.within(&rows).columns(&self.columns_of(window));
-                plan.copy(program, &initial, &staged_y.unwrap_or(y));
+                let initial_y = Input { operand, ..self.output() }.within(&rows).columns(&self.columns_of(window));
+                plan.copy(program, &initial_y, &staged_y.unwrap_or(y));
             }
-            self.dispatch(plan, window, [state, staged_y.unwrap_or(y)], is_by_id);
+            self.dispatch(plan, window, [state, staged_y.unwrap_or(y)], initial, is_by_id);
             staged_y.inspect(|staged| plan.copy(program, staged, &y));
         }
         match (staged_state.filter(|_| has_state), ids.filter(|_| self.states.is_written_by_id())) {
@@ -260,7 +271,14 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
         Ok(())
     }
 
-    fn dispatch(&self, plan: &mut Plan<'_>, window: &Extent, [state, y]: [Operand<'a>; 2], is_state_by_id: bool) {
+    fn dispatch(
+        &self,
+        plan: &mut Plan<'_>,
+        window: &Extent,
+        [state, y]: [Operand<'a>; 2],
+        initial: Option<Operand<'a>>,
+        is_state_by_id: bool,
+    ) {
         let (rows, tokens) = (self.rows_of(&window.blocks), window.tokens.len() as u32);
         let locate = |operand: Operand<'a>, numbers_left_out: u32| {
             let bound = operand.bind_all(&self.device);
@@ -277,11 +295,14 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
         let inputs =
             self.inputs.iter().map(|input| if input.numbers > 0 { locate_input(input) } else { stand_in.clone() });
         let (inputs, starts_and_strides): (Vec<Bound>, Vec<_>) = inputs.unzip();
-        let (state, y) = (locate(state, rows.start * self.op.state_size), locate(y, rows.start));
+        let locate_state = |state: Operand<'a>| locate(state, rows.start * self.op.state_size);
+        let (state, y, has_initial) = (locate_state(state), locate(y, rows.start), initial.is_some());
+        let initial = initial.map_or(stand_in, locate_state);
 
         let common = Window {
             ids: ids.1,
             state: state.1,
+            initial: initial.1,
             y: y.1,
             first_block: window.blocks.start,
             tokens,
@@ -289,9 +310,12 @@ impl<'a, Args: Uniform> Binder<'a, Args> {
             state_slots: self.states.initial.count,
             is_state_by_id: is_state_by_id.into(),
             zero: 0,
+            has_initial: has_initial.into(),
+            padding: 0,
         };
         let buffers = [state.0, y.0, ids.0].into_iter().chain(inputs).map(|bound| bound.range);
         let buffers = buffers.chain(self.kernel.constants.map(BufferRange::whole));
+        let buffers = buffers.chain(self.kernel.binds_initial.then_some(initial.0.range));
         let token_blocks = self.kernel.block_tokens.map_or(1, |block_tokens| tokens.div_ceil(block_tokens));
         let workgroups = [window.blocks.len() as u32, window.sequences.len() as u32, token_blocks];
         plan.dispatch(self.kernel.program, (self.kernel.args)(common, &starts_and_strides), buffers, workgroups);

@@ -41,7 +41,7 @@ impl<'a> Sequences<'a> {
     }
 
     /// Leaves the state as it is, and writes the final state of sequence `q` to column `q` of `final_state`, as ggml
-    /// does. Ids may then repeat. This takes one more dispatch.
+    /// does. Ids may then repeat. This may take one more dispatch.
     pub fn final_state(self, final_state: impl Into<View<'a>>) -> Self {
         Self { final_state: Some(final_state.into()), ..self }
     }

@@ -56,6 +56,17 @@ fn in_place_with_x_b_and_c_in_one_buffer_is_one_dispatch() {
 }
 
 #[test]
+fn a_separate_final_state_takes_no_copy_where_a_ninth_buffer_can_be_bound() {
+    for (device, dispatches) in [(Device::WebGpu, 2), (Device::Full, 1)] {
+        let layout = Layout { has_final_state: true, ..Default::default() };
+        for trial in [Trial::new(SMALL, 2, 1), Trial::with_ids(SMALL, &[2, -1, 2, 3], 3, 5)] {
+            let outcome = trial.laid_out(layout).check(device.shared(), Precision::Exact, None).wait();
+            assert_eq!(outcome.call.dispatch_count(), dispatches);
+        }
+    }
+}
+
+#[test]
 fn gates_take_no_dispatch_where_one_matmul_writes_them_and_dt() {
     let apart = Op::FusedScan([4, 16, 20, 2], Fusion { gates_follow_dt: false, ..Fusion::ALL });
     for (op, tokens, dispatches) in [(FUSED, 1, 1), (FUSED, 5, 1), (apart, 5, 2), (DELTA_NET, 1, 1), (DELTA_NET, 5, 1)]

@@ -22,7 +22,7 @@ pub enum OperandType {
 impl OperandType {
     pub fn of(kernel: Kernel) -> Self {
         match kernel.name() {
-            "cooperative" => Self::F16,
+            name if name.starts_with("cooperative") => Self::F16,
             name if name.starts_with("int8") => Self::Int8,
             _ => Self::F32,
         }

@@ -3,10 +3,11 @@
 //! The numbers come from sweeps on an H100 and an H200, and for other GPUs from what their compilers fit into
 //! registers. wgpu does not tell how many multiprocessors a GPU has, so a [`Tuner`](crate::Tuner) can do better.
 
+mod cooperative;
+
 use lutquant_block::decoder::Values;
 use lutquant_block::layout::TILE_ROWS;
 
-use super::gemm::Gemm;
 use super::gemv::{Dots, Gemv, MIN_SLOT_SPLITS, TILE_THREADS};
 use super::kernel::MatmulKind;
 use super::tiled::Tiled;
@@ -14,30 +15,6 @@ use super::{Kernel, MatmulProblem};
 use crate::device::gpus::Registers;
 use crate::device::{DeviceTraits, MULTIPROCESSORS};
 use crate::ops::Problem;
-
-/// A gemm workgroup of eight subgroups: its subtiles, their fragments, and the chunks of a step. The subgroups that are
-/// left over split k.
-type GemmShape = ([u32; 2], [u32; 2], u32);
-
-const GEMM_SHAPES: [GemmShape; 11] = [
-    ([4, 2], [4, 4], 1),
-    ([2, 2], [4, 4], 2),
-    ([2, 2], [4, 2], 2),
-    ([4, 1], [2, 2], 2),
-    ([4, 1], [2, 1], 2),
-    ([4, 1], [2, 2], 4),
-    ([4, 1], [2, 1], 4),
-    ([2, 1], [2, 4], 4),
-    ([2, 1], [2, 2], 4),
-    ([1, 2], [2, 1], 8),
-    ([2, 1], [1, 1], 8),
-];
-
-/// Experts with 32 columns on average nearly all fit these, whose 48 are no use otherwise.
-const EXPERT_GEMM_SHAPES: [GemmShape; 2] = [([8, 1], [2, 3], 2), ([8, 1], [2, 3], 1)];
-
-/// For a GPU that is not large.
-const MODEST_GEMM_SHAPE: GemmShape = ([2, 1], [2, 2], 2);
 
 /// A tiled workgroup: its threads along m and n, a thread's vectors of rows and its columns, and the chunks of a step.
 type TiledShape = ([u32; 2], [u32; 2], u32);
@@ -55,7 +32,7 @@ pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
         if device.subgroups { [Dots::Int8Subgroups, Dots::F32Subgroups] } else { [Dots::Int8, Dots::F32] };
     let has_dot = device.gpu.has_packed_dot;
     let preferred = [
-        chooser.gemm().filter(|_| device.gpu.has_matrix_cores),
+        chooser.fastest_gemm().filter(|_| device.gpu.has_matrix_cores),
         chooser.tiled(true).filter(|_| has_dot && chooser.tiling_pays(true)),
         chooser.gemv(Dots::Int8Summing).filter(|_| has_dot && chooser.wants_large_workgroups()),
         chooser.gemv(Dots::Int8Inline).filter(|_| has_dot && chooser.wants_large_workgroups()),
@@ -70,14 +47,14 @@ pub(super) fn best(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
 pub(super) fn each_kind(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
     let chooser = Chooser { problem, device };
     let gemvs = Dots::ALL.into_iter().filter(|&dots| dots != Dots::F32).filter_map(|dots| chooser.gemv(dots));
-    let gemms = [chooser.tiled(false), chooser.tiled(true), chooser.gemm()].into_iter().flatten();
-    [baseline(problem, device)].into_iter().chain(gemvs).chain(gemms).collect()
+    let gemms = [chooser.tiled(false), chooser.tiled(true), chooser.gemm(false), chooser.gemm(true)];
+    [baseline(problem, device)].into_iter().chain(gemvs).chain(gemms.into_iter().flatten()).collect()
 }
 
 /// Every shape of gemm that the device can run.
 pub(super) fn each_gemm(problem: &MatmulProblem, device: &DeviceTraits) -> Vec<Kernel> {
     let chooser = Chooser { problem, device };
-    chooser.gemm_shapes().filter_map(|shape| chooser.gemm_of(shape)).collect()
+    chooser.gemms(false).chain(chooser.gemms(true)).map(|(kernel, _)| kernel).collect()
 }
 
 fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
@@ -100,47 +77,6 @@ struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
-    /// The gemm whose waves of workgroups should end soonest.
-    fn gemm(&self) -> Option<Kernel> {
-        if self.problem.n <= 8 {
-            return None;
-        }
-        if !self.device.is_large {
-            return self.gemm_of(MODEST_GEMM_SHAPE);
-        }
-        let with_time = |shape: GemmShape| {
-            let (kernel, step_chunks) = (self.gemm_of(shape)?, shape.2);
-            let [block_m, block_n] = kernel.kind().block();
-            let workgroups = u64::from(self.problem.m.div_ceil(block_m)) * self.gemm_jobs(block_n);
-            // In nanoseconds: a step waits, decodes and multiplies, and a workgroup has to start and end.
-            let step = u64::from(300 + block_m * step_chunks + block_m * block_n * step_chunks / 70);
-            let workgroup = 4000 + u64::from(self.problem.row.chunks.div_ceil(step_chunks)) * step;
-            Some((kernel, workgroups.div_ceil(MULTIPROCESSORS.into()).saturating_mul(workgroup)))
-        };
-        self.gemm_shapes().filter_map(with_time).min_by_key(|&(_, time)| time).map(|(kernel, _)| kernel)
-    }
-
-    fn gemm_shapes(&self) -> impl Iterator<Item = GemmShape> {
-        GEMM_SHAPES.into_iter().chain(EXPERT_GEMM_SHAPES.into_iter().filter(|_| self.problem.has_experts))
-    }
-
-    /// An expert gets n columns only on average, and even one beyond a block costs another job. So this is the mean for
-    /// anything from half of n to one and a half times.
-    fn gemm_jobs(&self, block_n: u32) -> u64 {
-        let MatmulProblem { n, matrices, has_experts, .. } = *self.problem;
-        let jobs: u32 = (n / 2 + 1..=n + n / 2).map(|columns| columns.div_ceil(block_n)).sum();
-        if has_experts { (u64::from(matrices) * u64::from(jobs)).div_ceil(n.into()) } else { self.jobs(block_n) }
-    }
-
-    fn gemm_of(&self, (subtiles, frags, step_chunks): GemmShape) -> Option<Kernel> {
-        let (mma_dim, max_width) = (self.device.mma_dim?, self.device.subgroup_widths[1]);
-        let split_k = 8 / (subtiles[0] * subtiles[1]);
-        [8, 4].into_iter().find_map(|storing| {
-            let gemm = Gemm { mma_dim, max_width, subtiles, frags, step_chunks, split_k, storing, table_copies: 1 };
-            self.with_table(&gemm, self.device.workgroup_bytes)
-        })
-    }
-
     fn tiled(&self, is_int8: bool) -> Option<Kernel> {
         let (problem, registers) = (self.problem, self.device.gpu.registers);
         let has_room = if is_int8 { registers == Registers::Ample } else { registers > Registers::Few };
@@ -191,7 +127,7 @@ impl Chooser<'_> {
             return self.with_table(&self.large_gemv(dots, block_n), self.device.workgroup_bytes);
         }
         // Several small workgroups share a multiprocessor's memory, and each stages the table anew.
-        let table_bytes = if self.device.is_large && self.problem.n == 8 { 16 << 10 } else { 8 << 10 };
+        let table_bytes = if self.device.is_large && (5..=8).contains(&self.problem.n) { 16 << 10 } else { 8 << 10 };
         self.with_table(&self.small_gemv(dots, block_n), table_bytes)
     }
 
@@ -250,7 +186,7 @@ impl Chooser<'_> {
 
     /// Many small workgroups, with k split just far enough to fill the GPU.
     fn small_gemv(&self, dots: Dots, block_n: u32) -> Gemv {
-        let (threads, all_threads) = if block_n >= 8 { (128, 1 << 15) } else { (256, 1 << 16) };
+        let (threads, all_threads) = if block_n > 4 { (128, 1 << 15) } else { (256, 1 << 16) };
         let (max_threads, matrix_tiles) = (self.device.max_threads, self.problem.m.div_ceil(TILE_ROWS as u32));
         let unsplit_threads = u64::from(matrix_tiles * TILE_THREADS) * self.jobs(block_n);
         let max_split = (max_threads.min(256) / TILE_THREADS).min(self.problem.row.chunks.next_power_of_two());
@@ -260,9 +196,9 @@ impl Chooser<'_> {
         let split_k = split_k.next_power_of_two().min(max_split);
         let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
         let has_registers = self.device.gpu.registers > Registers::Few;
-        let prefetch = if self.problem.n == 8 && dots.is_int8() && has_registers { 2 } else { 1 };
-        // Eight columns leave few registers, and so does a chunk of four rows of floats.
-        let is_lean = !has_registers && !dots.is_int8() && (block_n == 8 || !self.problem.row.is_quantized());
+        let prefetch = if (5..=8).contains(&self.problem.n) && dots.is_int8() && has_registers { 2 } else { 1 };
+        // More than four columns leave few registers, and so does a chunk of four rows of floats.
+        let is_lean = !has_registers && !dots.is_int8() && (block_n > 4 || !self.problem.row.is_quantized());
         Gemv { dots, block_n, tiles, halves_tile: false, is_lean, split_k, prefetch, table_copies: 1 }
     }
 
