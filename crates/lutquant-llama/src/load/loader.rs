@@ -12,7 +12,7 @@ use crate::gpu::Resources;
 use crate::sampler::Ports;
 use crate::tasks::{in_background, lock, only_with};
 
-/// While one upload waits for its file or for the GPU, the others repack. Each holds about 14 MiB, which wasm memory
+/// While one upload waits for its file or for the GPU, the others repack. Each holds up to 20 MiB, which wasm memory
 /// never gives back.
 const UPLOADS_AT_A_TIME: usize = if cfg!(target_family = "wasm") { 3 } else { 4 };
 

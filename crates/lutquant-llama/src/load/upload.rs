@@ -9,7 +9,8 @@ use super::{Joint, Loader, Uploaded};
 use crate::error::{Error, Result};
 use crate::tasks::lock;
 
-const PIECE_BYTES: usize = 2 << 20;
+/// A browser spends about a millisecond on each read of a file, besides its bytes.
+const PIECE_BYTES: usize = if cfg!(target_family = "wasm") { 4 << 20 } else { 2 << 20 };
 /// One is written while the next is read.
 const PIECES_AT_A_TIME: usize = 2;
 
