@@ -44,8 +44,9 @@ const LINE = BLOCK_K / 4u;
 const LINES = BLOCK_M + BLOCK_N;
 
 // A step's last fragments are multiplied while the next step is stored and, from this column of them on, while its
-// first fragments are loaded. That hides the latency of both, which saves 7% on an H100.
-const LATE = FRAGS_N - FRAGS_N / 2u;
+// first fragments are loaded. That hides the latency of both, which saves 7% on an H100. RDNA, whose subgroups may be
+// wider, lacks the registers for the second.
+const LATE = select(FRAGS_N, FRAGS_N - FRAGS_N / 2u, MAX_WIDTH <= 32u);
 
 const_assert SPLIT_K * FRAGS_K * MMA_DIM == BLOCK_K && countOneBits(THREADS) == 1u;
 
@@ -93,7 +94,7 @@ fn main(
     stage_w(decode_w(sources, first_w, first_step, thread), thread);
 
     var sums: Accumulators;
-    var fragments: Fragments;
+    var previous: Fragments;
     // If the compiler knew the increment, it would unroll this loop so far that compiling took seconds.
     for (var step = first_step; step < first_step + SLICE_STEPS; step += args.one) {
         // Compilers wait for any load that is still in flight at the end of a step, so loads start at its top.
@@ -101,9 +102,9 @@ fn main(
         let later_w = load_w(sources, step + 2u, thread);
         workgroupBarrier();
         let decoded = decode_w(sources, next_w, step + 1u, thread);
+        var fragments: Fragments;
         for (var k = 0u; k < FRAGS_K; k++) { // unroll
             if multiplies {
-                let previous = fragments;
                 fragments = load_fragments(own_lines + k * MMA_DIM / 4u);
                 if k == 0u {
                     multiply(&sums, previous, LATE, FRAGS_N);
@@ -120,8 +121,9 @@ fn main(
             multiply(&sums, fragments, 0u, LATE);
         }
         next_w = later_w;
+        previous = fragments;
     }
-    multiply(&sums, fragments, LATE, FRAGS_N);
+    multiply(&sums, previous, LATE, FRAGS_N);
     let first_column = job.first + select(0u, group.z * args.columns, SLICES > 1u);
     store_sums(&sums, Job(job.matrix, first_column, job.count), first_row, subtile, split, thread);
 }

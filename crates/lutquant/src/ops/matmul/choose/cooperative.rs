@@ -2,6 +2,7 @@
 
 use super::Chooser;
 use crate::device::MULTIPROCESSORS;
+use crate::device::gpus::Registers;
 use crate::ops::Problem;
 use crate::ops::matmul::gemm::Gemm;
 use crate::ops::matmul::kernel::MatmulKind;
@@ -55,21 +56,24 @@ impl Chooser<'_> {
         fastest.map(|(kernel, _)| kernel).filter(|_| self.problem.n > 8)
     }
 
-    /// Each shape that fits with its time, whole and in as many slices as one wave has room for.
+    /// Each shape that fits with its time, whole and in as many slices as one wave has room for, or two.
     pub(super) fn gemms(&self, is_skinny: bool) -> impl Iterator<Item = (Kernel, u64)> {
         let (modest, shapes) =
             if is_skinny { (&MODEST_SKINNY_SHAPE, &SKINNY_SHAPES[..]) } else { (&MODEST_SHAPE, &SHAPES[..]) };
         let for_experts = EXPERT_SHAPES.iter().filter(move |_| self.problem.has_experts && !is_skinny);
         let shapes = [modest].into_iter().filter(|_| !self.device.is_large).chain(shapes).chain(for_experts);
         let gemms = shapes.filter_map(move |&shape| self.gemm_of(shape, is_skinny)).flat_map(|gemm| {
-            let slices = (u64::from(MULTIPROCESSORS) / self.blocks(&gemm)).min(8) as u32;
-            [gemm].into_iter().chain((slices > 1 && self.device.is_large).then_some(Gemm { slices, ..gemm }))
+            let slices = [1, 2].map(|waves| (waves * u64::from(MULTIPROCESSORS) / self.blocks(&gemm)).min(8) as u32);
+            let slices = slices.into_iter().filter(|&slices| slices > 1 && self.device.is_large);
+            [gemm].into_iter().chain(slices.map(move |slices| Gemm { slices, ..gemm }))
         });
         gemms.filter_map(|gemm| Some((self.with_most_copies(gemm)?, self.nanoseconds(&gemm))))
     }
 
     fn gemm_of(&self, (subtiles, frags, step_chunks): Shape, is_skinny: bool) -> Option<Gemm> {
-        Some(Gemm {
+        // On RDNA 3, two chunks of f32 in flight, of 32 words each, leave too few registers for the largest subtiles.
+        let is_tight = self.problem.row.decoder().spans.len() > 16 && self.device.gpu.registers < Registers::Ample;
+        (!is_tight || frags != [4, 4]).then_some(Gemm {
             is_skinny,
             mma_dim: self.device.mma_dim?,
             max_width: self.device.subgroup_widths[1],
