@@ -9,19 +9,17 @@ use crate::error::{Result, ensure_at_most};
 #[derive(Default)]
 pub(crate) struct Workspace(Mutex<Areas>);
 
-/// The workspace is several buffers, because no dispatch may read one buffer and also write to it.
+/// The workspace is two buffers, because no dispatch may read one buffer and also write to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Area {
     /// Converted and staged operands.
     Scratch,
-    /// What experts give for each slot, until it is summed.
-    SlotResults,
-    /// A matmul's sums for each slice of k, until they are added up.
-    Slices,
+    /// What a matmul gives for each slot of its experts, or for each slice of k, until a pass adds it up.
+    Summands,
 }
 
 /// The buffer of each [`Area`] that has been reserved.
-pub(super) type Areas = [Option<wgpu::Buffer>; 3];
+pub(super) type Areas = [Option<wgpu::Buffer>; 2];
 
 /// Room in [`Area::Scratch`] for an op of any number of columns, in case it has to [stage](super::staging) operands.
 #[derive(Clone, Copy, Debug)]

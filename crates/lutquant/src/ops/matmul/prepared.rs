@@ -58,7 +58,7 @@ impl Prepared {
             workspace_bytes = bytes.max(workspace_bytes);
             if slices > 1 {
                 let bytes = u64::from(columns) * slices::column_bytes(slices, &bucket.problem);
-                options.context.reserve_workspace(Area::Slices, bytes).await?;
+                options.context.reserve_workspace(Area::Summands, bytes).await?;
             }
         }
         options.context.reserve_workspace(Area::Scratch, workspace_bytes).await?;
@@ -66,7 +66,7 @@ impl Prepared {
             let tokens = u64::from(prepared.summed_tokens()?);
             let staged_bytes = tokens * prepared.staged_routing_bytes() + options.context.traits().binding_alignment;
             options.context.reserve_workspace(Area::Scratch, staged_bytes).await?;
-            options.context.reserve_workspace(Area::SlotResults, tokens * prepared.token_result_bytes()).await?;
+            options.context.reserve_workspace(Area::Summands, tokens * prepared.token_result_bytes()).await?;
         }
         Ok(prepared)
     }

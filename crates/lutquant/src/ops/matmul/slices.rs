@@ -21,7 +21,7 @@ pub(super) fn fit(slices: u32, problem: &MatmulProblem, device: &DeviceTraits) -
         && column_bytes(slices, problem) <= device.binding_bytes
 }
 
-/// What one column takes in [`Area::Slices`].
+/// What one column takes in [`Area::Summands`].
 pub(super) fn column_bytes(slices: u32, problem: &MatmulProblem) -> u64 {
     4 * u64::from(slices) * u64::from(problem.m)
 }
@@ -40,7 +40,7 @@ pub(super) fn dispatch(
     workgroups: [u32; 3],
 ) {
     let columns = workgroups[2] * args.columns;
-    let sums = Operand::in_workspace(Area::Slices, columns, 4 * u64::from(args.rows)).bind_all(&plan.device).range;
+    let sums = Operand::in_workspace(Area::Summands, columns, 4 * u64::from(args.rows)).bind_all(&plan.device).range;
     let buffers = [weights, table, scale_and_bias.clone(), sums.clone(), x, ids.clone(), gates.clone()];
     plan.dispatch(program, MatmulArgs { output_start: 0, output_stride: args.rows, ..args }, buffers, workgroups);
     let workgroups = [args.columns, args.rows.div_ceil(BLOCK_M), 1];

@@ -55,7 +55,7 @@ pub(super) fn bind_summed(x: Operand<'_>, routing: [Operand<'_>; 2], target: Tar
             Target { gates: Some(routing[1]), ..target }.multiply(&mut plan, &tokens, &x, Some(routing[0]));
             continue;
         }
-        let results = Operand::in_workspace(Area::SlotResults, slots.len() as u32, 4 * u64::from(op.output_length()));
+        let results = Operand::in_workspace(Area::Summands, slots.len() as u32, 4 * u64::from(op.output_length()));
         let routing = routing.map(|operand| operand.columns(&tokens));
         let per_slot = [Target { y: results, gates: gates.map(|gates| gates.columns(&slots)), ..target }];
         for window in windows_of(&plan.device, x, Some(routing[0]), &per_slot)? {

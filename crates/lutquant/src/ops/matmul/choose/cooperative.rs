@@ -122,9 +122,12 @@ impl Chooser<'_> {
     /// for experts this is the mean for anything from half of n to one and a half times.
     fn blocks(&self, gemm: &Gemm) -> u64 {
         let (MatmulProblem { m, n, matrices, has_experts, .. }, [block_m, block_n]) = (*self.problem, gemm.block());
-        let jobs: u32 = (n / 2 + 1..=n + n / 2).map(|columns| columns.div_ceil(block_n)).sum();
-        let jobs =
-            if has_experts { (u64::from(matrices) * u64::from(jobs)).div_ceil(n.into()) } else { self.jobs(block_n) };
+        let jobs = if has_experts {
+            let jobs: u32 = (n / 2 + 1..=n + n / 2).map(|columns| columns.div_ceil(block_n)).sum();
+            (u64::from(matrices) * u64::from(jobs)).div_ceil(n.into())
+        } else {
+            self.jobs(block_n)
+        };
         u64::from(m.div_ceil(block_m)) * jobs
     }
 }
