@@ -53,7 +53,10 @@ enum Task {
     /// Package every published crate, and use them from outside the checkout
     Package,
     /// Check what a release must pass besides CI, such as its API and the stated Rust version
-    ReleaseCheck,
+    ReleaseCheck {
+        /// The checks to run; all by default
+        checks: Vec<release::Check>,
+    },
     /// Print the WGSL of a composed kernel
     Shader(Forwarded),
     /// Compile the default kernels for AMD, Adreno and Apple GPUs, and fail if any spills registers
@@ -81,7 +84,7 @@ fn main() -> ExitCode {
         Task::Burn(Forwarded { arguments }) => apart::run("burn", &arguments),
         Task::Eframe(Forwarded { arguments }) => apart::run("eframe", &arguments),
         Task::Package => package::run(),
-        Task::ReleaseCheck => release::run(),
+        Task::ReleaseCheck { checks } => release::run(&checks),
         Task::Agree(_) | Task::Bench(_) | Task::Fixtures(_) | Task::Sweep(_) => forward("xtask-gpu"),
         Task::Shader(_) | Task::Vendors(_) | Task::Hlsl(_) => forward("xtask-gpu"),
         Task::Web(_) => forward("xtask-web"),

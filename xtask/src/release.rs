@@ -1,8 +1,10 @@
 //! `cargo xtask release-check`: what a release must pass besides CI.
 
 use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use xtask::process;
 use xtask::rust::CondaRust;
 
@@ -14,27 +16,73 @@ const BASELINE: &str = "f737c97";
 const SEMVER_CHECKS: &str = "cargo-semver-checks";
 const STATED_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 
-type Step = fn() -> Result<()>;
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Check {
+    /// Every test, the slow ones too
+    Tests,
+    /// Every browser test, in Chromium
+    Chromium,
+    /// The API documentation, without a warning
+    Docs,
+    /// The packages, from outside the checkout
+    Package,
+    /// The public API against the first release
+    Api,
+    /// The workspace on the stated Rust version
+    Msrv,
+    /// The programs for bevy, eframe and burn
+    Frameworks,
+    /// The default kernels on other vendors' compilers
+    Vendors,
+    /// The HLSL on Microsoft's compilers
+    Hlsl,
+    /// Every browser test, in Firefox
+    Firefox,
+}
 
-const STEPS: &[(&str, Step)] = &[
-    ("every test, the slow ones too", || test::run(false, &[])),
-    ("every browser test", || task("xtask-web", &["web", "--test"])),
-    ("the API documentation", documentation),
-    ("the packages", package::run),
-    ("the public API against the baseline", public_api),
-    ("the workspace on the stated Rust version", stated_rust),
-    ("the programs for bevy, eframe and burn", frameworks::check),
-    ("the default kernels on other vendors' compilers", || task("xtask-gpu", &["vendors"])),
-    ("the HLSL on Microsoft's compilers", || task("xtask-gpu", &["hlsl"])),
-    ("the browser tests in Firefox", || task("xtask-web", &["web", "--test", "--firefox"])),
-];
-
-pub fn run() -> Result<()> {
-    for (subject, step) in STEPS {
-        println!("Checking {subject}");
-        step().with_context(|| format!("checking {subject}"))?;
+impl Check {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Tests => test::run(false, &[]),
+            Self::Chromium => task("xtask-web", &["web", "--test"]),
+            Self::Docs => documentation(),
+            Self::Package => package::run(),
+            Self::Api => public_api(),
+            Self::Msrv => stated_rust(),
+            Self::Frameworks => frameworks::check(),
+            Self::Vendors => task("xtask-gpu", &["vendors"]),
+            Self::Hlsl => task("xtask-gpu", &["hlsl"]),
+            Self::Firefox => task("xtask-web", &["web", "--test", "--firefox"]),
+        }
     }
-    println!("All {} checks passed.", STEPS.len());
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// Runs the chosen checks, or all if there are none.
+pub fn run(chosen: &[Check]) -> Result<()> {
+    run_each(if chosen.is_empty() { Check::value_variants() } else { chosen }, Check::run)
+}
+
+/// The checks take hours together, so a failure does not stop the rest.
+fn run_each(checks: &[Check], mut run: impl FnMut(Check) -> Result<()>) -> Result<()> {
+    let (mut summary, mut failed) = (String::new(), Vec::new());
+    for &check in checks {
+        println!("Checking {}", check.name());
+        let start = Instant::now();
+        let verdict = match run(check) {
+            Ok(()) => String::from("passed"),
+            Err(error) => {
+                failed.push(check.name());
+                format!("failed: {error:#}")
+            }
+        };
+        summary += &format!("{:<10} {:>3} min  {verdict}\n", check.name(), start.elapsed().as_secs().div_ceil(60));
+    }
+    print!("{summary}");
+    ensure!(failed.is_empty(), "some checks failed; repeat them with `cargo xtask release-check {}`", failed.join(" "));
     Ok(())
 }
 
@@ -87,4 +135,30 @@ fn stated_rust() -> Result<()> {
     }
     cargo.args(["check", "--locked", "--workspace", "--all-targets", "--all-features", "--target-dir"]);
     process::run(cargo.arg(dir.join("build")))
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::bail;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_stops_no_later_check_and_is_named_for_a_rerun() {
+        let mut ran = Vec::new();
+        let outcome = run_each(&[Check::Docs, Check::Api, Check::Msrv], |check| {
+            ran.push(check);
+            if check == Check::Api { Ok(()) } else { bail!("broken") }
+        });
+        assert_eq!(ran, [Check::Docs, Check::Api, Check::Msrv]);
+        assert!(outcome.unwrap_err().to_string().ends_with("`cargo xtask release-check docs msrv`"));
+        assert!(run_each(&[Check::Docs], |_| Ok(())).is_ok());
+    }
+
+    #[test]
+    fn the_command_line_takes_every_name_that_the_summary_prints() {
+        for &check in Check::value_variants() {
+            assert_eq!(Check::from_str(&check.name(), false), Ok(check));
+        }
+    }
 }
