@@ -38,8 +38,8 @@ enum Task {
     Hlsl(hlsl::Arguments),
     #[command(name = vendors::compile::TASK, hide = true)]
     CompileDefaults(vendors::compile::Arguments),
-    #[command(name = bench::plain_peer::TASK, hide = true)]
-    PlainPeer(bench::plain_peer::Arguments),
+    #[command(name = bench::other_peers::TASK, hide = true)]
+    OtherPeer(bench::other_peers::Arguments),
     #[command(name = rerun::PROBE_TASK, hide = true)]
     Adapters,
     #[command(name = bench::model::FIRST_TOKEN_TASK, hide = true)]
@@ -56,7 +56,7 @@ fn main() -> ExitCode {
         Task::Vendors(arguments) => vendors::run(&arguments),
         Task::Hlsl(arguments) => hlsl::run(&arguments),
         Task::CompileDefaults(arguments) => vendors::compile::run(&arguments),
-        Task::PlainPeer(arguments) => bench::plain_peer::run(&arguments),
+        Task::OtherPeer(arguments) => bench::other_peers::run(&arguments),
         Task::Adapters => {
             adapters::main();
             Ok(())

@@ -1,14 +1,16 @@
 //! The rows of the matmul: which chains are run, in which settings.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use lutquant::Format;
 
 use super::chain::{Chain, Setting, USUAL_SHAPE};
+use super::other_peers::{Peer, Times};
 use super::results::{Limits, Op, Precision, Row};
-use super::{Bench, PEER_BOUND, check, floor, plain_peer, timing};
+use super::{Arguments, Bench, PEER_BOUND, check, floor, timing};
 
 const OTHER_SHAPES: [[usize; 2]; 7] =
     [[576, 1536], [1024, 4096], [2048, 2048], [2880, 2880], [11008, 4096], [8192, 28672], [128256, 4096]];
@@ -54,7 +56,8 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
         if settings.is_empty() {
             continue;
         }
-        let plain_us = if limits == Limits::Webgpu { on_plain_peer(bench, chain, &settings)? } else { BTreeMap::new() };
+        let [plain, cuda] = on_other_peers(bench, chain, limits, &settings)?;
+        bench.results.cuda_peer = cuda.version.or(bench.results.cuda_peer.take());
         let weights = chain.upload(&gpu)?;
         let has_floor = is_usual(chain) && settings.iter().any(|setting| setting.n == 1);
         let floor_us = has_floor.then(|| floor::time(&gpu, &chain.matrices, steps(bench, chain, 1))).transpose()?;
@@ -85,7 +88,8 @@ fn run_chain(bench: &mut Bench<'_>, chain: &Chain) -> Result<()> {
                 limits,
                 shape,
                 gpu_us: time.gpu_us,
-                peer_plain_us: plain_us.get(&n).copied(),
+                peer_plain_us: plain.us.get(&n).copied(),
+                peer_cuda_us: cuda.us.get(&n).copied(),
                 floor_us,
                 kernel: Some(ours.kernels),
                 ..row
@@ -99,9 +103,7 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
     for (limits, gpu) in &bench.devices {
         let settings = settings(bench, chain, *limits);
         let weights = if settings.is_empty() { continue } else { chain.upload(gpu)? };
-        if *limits == Limits::Webgpu {
-            on_plain_peer(bench, chain, &settings)?;
-        }
+        on_other_peers(bench, chain, *limits, &settings)?;
         for setting in settings {
             let ours = chain.bind_checked(gpu, &weights, setting)?;
             if let Some(peer) = bench.peer.as_ref().filter(|peer| chain.suits(peer)) {
@@ -116,11 +118,17 @@ fn check_chain(bench: &Bench<'_>, chain: &Chain) -> Result<()> {
     Ok(())
 }
 
-fn on_plain_peer(bench: &Bench<'_>, chain: &Chain, settings: &[Setting]) -> Result<BTreeMap<usize, f64>> {
-    let is_able = bench.peer.as_ref().is_some_and(|peer| chain.suits(peer));
-    let Some(folder) = bench.arguments.peer.as_ref().filter(|_| is_able) else { return Ok(BTreeMap::new()) };
-    let run = |&Setting { n, .. }: &Setting| [n, if bench.arguments.check_only { 2 } else { steps(bench, chain, n) }];
-    plain_peer::time(folder, chain, &settings.iter().map(run).collect::<Vec<_>>())
+/// The times of the plain peer, which stands beside WebGPU's limits, and of CUDA, which stands beside the adapter's.
+fn on_other_peers(bench: &Bench<'_>, chain: &Chain, limits: Limits, settings: &[Setting]) -> Result<[Times; 2]> {
+    let counts: BTreeSet<usize> = settings.iter().map(|setting| setting.n).collect();
+    let run = |n: usize| [n, if bench.arguments.check_only { 2 } else { steps(bench, chain, n) }];
+    let runs: Vec<[usize; 2]> = counts.into_iter().map(run).collect();
+    let time = |peer: Peer, folder: &Option<PathBuf>, its_limits: Limits| match folder {
+        Some(folder) if limits == its_limits => peer.time(folder, chain, &runs),
+        _ => Ok(Times::default()),
+    };
+    let Arguments { peer, cuda_peer, .. } = bench.arguments;
+    Ok([time(Peer::Plain, peer, Limits::Webgpu)?, time(Peer::Cuda, cuda_peer, Limits::Adapter)?])
 }
 
 fn is_usual(chain: &Chain) -> bool {

@@ -12,8 +12,8 @@ mod fused_norm;
 pub mod matmul;
 pub mod model;
 pub mod model_peer;
+pub mod other_peers;
 mod plain;
-pub mod plain_peer;
 mod read;
 pub mod results;
 pub mod rows;
@@ -59,6 +59,9 @@ pub struct Arguments {
     /// The folder of llama.cpp's ggml libraries, whose Vulkan back end is then timed and compared too
     #[arg(long, value_name = "DIR")]
     peer: Option<PathBuf>,
+    /// The folder of a CUDA build of llama.cpp, 9222 or later, which is then timed too on matmuls and whole models
+    #[arg(long, value_name = "DIR")]
+    cuda_peer: Option<PathBuf>,
     /// Where the results go, as JSON. Rows that it already holds for the same adapter stay, unless measured again
     #[arg(short, long, default_value = "target/bench.json")]
     output: PathBuf,
@@ -96,8 +99,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let adapter = devices[0].1.device().adapter_info();
     let ggml = arguments.peer.as_ref().map(Ggml::load).transpose()?;
     let peer = ggml.as_ref().map(Ggml::vulkan).transpose()?;
-    if let Some(name) = peer.as_ref().map(Backend::description) {
-        ensure!(name == adapter.name, "the peer runs on {name}, but we run on {}", adapter.name);
+    if let Some(peer) = &peer {
+        ensure_same_gpu(peer, &devices[0].1)?;
     }
     let results =
         Results::resume(&arguments.output, &adapter, arguments.commit.clone(), ggml.as_ref().map(Ggml::version))?;
@@ -139,6 +142,12 @@ pub fn open_device(limits: Limits) -> Result<Context> {
         .experimental_features(experimental)
         .optional_features(wgpu::Features::TIMESTAMP_QUERY);
     Ok(pollster::block_on(request.open())?)
+}
+
+fn ensure_same_gpu(peer: &Backend, gpu: &Context) -> Result<()> {
+    let (theirs, ours) = (peer.description(), gpu.device().adapter_info().name);
+    ensure!(theirs == ours, "the peer runs on {theirs}, but we run on {ours}");
+    Ok(())
 }
 
 impl Arguments {

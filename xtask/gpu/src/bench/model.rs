@@ -102,13 +102,17 @@ fn measure(bench: &Bench<'_>, path: &Path, test: Test, times_first_token: bool) 
     }
     details.values_mut().for_each(|value| *value = (*value * 1e3).round() / 1e3);
 
-    let peer = bench.arguments.peer.as_deref().map(|folder| model_peer::find(folder, "llama-bench"));
-    if peer == Some(None) {
-        eprintln!("The peer's folder has no llama-bench, so the model runs without it.");
-    }
-    let peer_us =
-        peer.flatten().map(|program| model_peer::time(&program, path, test, &bench.results.adapter)).transpose()?;
-    Ok(Row { limits, peer_us, details, ..Row::new(Op::Tg128, "", test.tokens(), us) })
+    let on_peer = |folder: &Option<PathBuf>, backend: &str| {
+        let Some(folder) = folder else { return Ok(None) };
+        let Some(program) = model_peer::find(folder, "llama-bench") else {
+            eprintln!("The {backend} peer's folder has no llama-bench, so the model runs without it.");
+            return Ok(None);
+        };
+        model_peer::time(&program, path, test, backend, &bench.results.adapter).map(Some)
+    };
+    let peer_us = on_peer(&bench.arguments.peer, "Vulkan")?;
+    let peer_cuda_us = on_peer(&bench.arguments.cuda_peer, "CUDA")?;
+    Ok(Row { limits, peer_us, peer_cuda_us, details, ..Row::new(Op::Tg128, "", test.tokens(), us) })
 }
 
 fn load(gpu: &Context, path: &Path, test: Test) -> Result<Llama> {

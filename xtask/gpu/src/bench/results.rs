@@ -15,6 +15,7 @@ pub struct Results {
     pub driver: String,
     pub commit: String,
     pub peer: Option<String>,
+    pub cuda_peer: Option<String>,
     pub rows: Vec<Row>,
 }
 
@@ -45,6 +46,9 @@ pub struct Row {
     /// The peer without its matrix cores, in rows at WebGPU's limits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer_plain_us: Option<f64>,
+    /// ggml's CUDA back end, in rows of matmuls and whole models with the adapter's limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_cuda_us: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub floor_us: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -129,6 +133,7 @@ impl Row {
             gpu_us: None,
             peer_us: None,
             peer_plain_us: None,
+            peer_cuda_us: None,
             floor_us: None,
             kernel: None,
             details: BTreeMap::new(),
@@ -166,6 +171,7 @@ impl fmt::Display for Row {
         self.output.iter().try_for_each(|output| write!(formatter, "  to {output}"))?;
         self.model.iter().chain(&self.kernel).try_for_each(|text| write!(formatter, "  {text}"))?;
         self.peer_plain_us.iter().try_for_each(|time| write!(formatter, "  peer_plain_us={time:.1}"))?;
+        self.peer_cuda_us.iter().try_for_each(|time| write!(formatter, "  peer_cuda_us={time:.1}"))?;
         self.details.iter().try_for_each(|(name, value)| write!(formatter, "  {name}={value}"))
     }
 }
@@ -186,13 +192,15 @@ impl Results {
         let driver = format!("{} {}", adapter.driver, adapter.driver_info);
         let earlier = path.exists().then(|| Self::load(path)).transpose()?;
         let earlier = earlier.filter(|earlier| (&earlier.adapter, &earlier.driver) == (&adapter.name, &driver));
-        let (earlier_peer, rows) = earlier.map(|earlier| (earlier.peer, earlier.rows)).unwrap_or_default();
+        let (earlier_peer, cuda_peer, rows) =
+            earlier.map(|earlier| (earlier.peer, earlier.cuda_peer, earlier.rows)).unwrap_or_default();
         let commit = commit.or_else(xtask::process::commit).unwrap_or_else(|| "unknown".into());
-        Ok(Self { adapter: adapter.name.clone(), driver, commit, peer: peer.or(earlier_peer), rows })
+        Ok(Self { adapter: adapter.name.clone(), driver, commit, peer: peer.or(earlier_peer), cuda_peer, rows })
     }
 
     pub fn insert(&mut self, mut row: Row) {
-        let others = [&mut row.gpu_us, &mut row.peer_us, &mut row.peer_plain_us, &mut row.floor_us];
+        let others =
+            [&mut row.gpu_us, &mut row.peer_us, &mut row.peer_plain_us, &mut row.peer_cuda_us, &mut row.floor_us];
         for time in others.into_iter().flatten().chain([&mut row.us]) {
             *time = (*time * 100.0).round() / 100.0;
         }
@@ -206,9 +214,9 @@ impl Results {
     pub fn save(&self, path: &Path) -> Result<()> {
         let rows = self.rows.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
         let [adapter, driver, commit] = [&self.adapter, &self.driver, &self.commit].map(|text| serde_json::json!(text));
+        let [peer, cuda_peer] = [&self.peer, &self.cuda_peer].map(|text| serde_json::json!(text));
         let head = format!(
-            r#""adapter": {adapter}, "driver": {driver}, "commit": {commit}, "peer": {}"#,
-            serde_json::json!(self.peer)
+            r#""adapter": {adapter}, "driver": {driver}, "commit": {commit}, "peer": {peer}, "cuda_peer": {cuda_peer}"#
         );
         path.parent().map(fs::create_dir_all).transpose()?;
         Ok(fs::write(path, format!("{{{head}, \"rows\": [\n{}\n]}}\n", rows.join(",\n")))?)

@@ -55,9 +55,9 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
         ensure!(bytes.len() == expected, "{dims:?} of type {type_id} takes {expected} bytes, not {}", bytes.len());
 
         let sizes = dims.map(|size| size as i64);
+        let new_tensor = self.backend.api.ggml_new_tensor;
         // SAFETY: the type exists, `sizes` has four entries, and `push` has made sure of room in the arena.
-        let tensor =
-            self.push(type_id, dims, |api, arena| unsafe { (api.ggml_new_tensor)(arena, type_id, 4, sizes.as_ptr()) })?;
+        let tensor = self.push(type_id, dims, |arena| unsafe { new_tensor(arena, type_id, 4, sizes.as_ptr()) })?;
         self.inputs.push((tensor, bytes));
         Ok(tensor)
     }
@@ -76,9 +76,10 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
     pub(super) fn push_result(
         &mut self,
         dims: Dims,
-        create: impl FnOnce(&ffi::Base, *mut ffi::Context) -> ffi::Tensor,
+        create: impl FnOnce(&ffi::Ops, *mut ffi::Context) -> ffi::Tensor,
     ) -> Result<Tensor> {
-        let tensor = self.push(F32, dims, create)?;
+        let ops = self.backend.ops()?;
+        let tensor = self.push(F32, dims, |arena| create(ops, arena))?;
         self.results.push(tensor);
         Ok(tensor)
     }
@@ -87,13 +88,13 @@ impl<'backend, 'data> GraphBuilder<'backend, 'data> {
         &self,
         type_id: u32,
         dims: Dims,
-        create: impl FnOnce(&ffi::Base, *mut ffi::Context) -> ffi::Tensor,
+        create: impl FnOnce(*mut ffi::Context) -> ffi::Tensor,
     ) -> Result<Tensor> {
         ensure!(
             self.inputs.len() + self.results.len() + self.picked.len() + 1 < MAX_TENSORS,
             "a graph holds at most {MAX_TENSORS} tensors"
         );
-        Ok(Tensor { raw: create(self.backend.api, self.arena.raw), type_id, dims, builder_id: self.id })
+        Ok(Tensor { raw: create(self.arena.raw), type_id, dims, builder_id: self.id })
     }
 
     /// Whether this version of ggml has the type.

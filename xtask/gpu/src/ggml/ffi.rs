@@ -37,7 +37,7 @@ macro_rules! functions {
         impl $table {
             pub fn bind(library: &'static Library) -> Result<Self> {
                 Ok(Self {$(
-                    // SAFETY: the type is that of the pinned version's header, and the library is never unloaded.
+                    // SAFETY: the type is that of ggml's header, and the library is never unloaded.
                     $name: *unsafe { library.get(stringify!($name).as_bytes()) }?,
                 )*})
             }
@@ -50,6 +50,7 @@ functions!(Identity {
     fn ggml_commit() -> *const c_char;
 });
 
+// All that a chain of matmuls needs. ggml 0.9.5, 0.12.0 and 0.27.0 declare these alike.
 functions!(Base {
     fn ggml_init(InitParams) -> *mut Context;
     fn ggml_free(*mut Context);
@@ -59,8 +60,26 @@ functions!(Base {
     fn ggml_new_tensor(*mut Context, u32, c_int, *const i64) -> Tensor;
     fn ggml_set_output(Tensor);
     fn ggml_op_desc(Tensor) -> *const c_char;
-
     fn ggml_mul_mat(*mut Context, Tensor, Tensor) -> Tensor;
+
+    fn ggml_graph_overhead_custom(usize, bool) -> usize;
+    fn ggml_new_graph_custom(*mut Context, usize, bool) -> *mut Graph;
+    fn ggml_build_forward_expand(*mut Graph, Tensor);
+    fn ggml_graph_add_node(*mut Graph, Tensor);
+
+    fn ggml_backend_free(*mut Backend);
+    fn ggml_backend_get_device(*mut Backend) -> *mut Device;
+    fn ggml_backend_dev_description(*mut Device) -> *const c_char;
+    fn ggml_backend_supports_op(*mut Backend, Tensor) -> bool;
+    fn ggml_backend_alloc_ctx_tensors(*mut Context, *mut Backend) -> *mut Buffer;
+    fn ggml_backend_buffer_free(*mut Buffer);
+    fn ggml_backend_tensor_set(Tensor, *const c_void, usize, usize);
+    fn ggml_backend_tensor_get(Tensor, *mut c_void, usize, usize);
+    fn ggml_backend_graph_compute(*mut Backend, *mut Graph) -> c_int;
+});
+
+// As the pinned version declares them. Later ones give some more arguments.
+functions!(Ops {
     fn ggml_mul_mat_id(*mut Context, Tensor, Tensor, Tensor) -> Tensor;
     fn ggml_get_rows(*mut Context, Tensor, Tensor) -> Tensor;
     fn ggml_add(*mut Context, Tensor, Tensor) -> Tensor;
@@ -86,21 +105,11 @@ functions!(Base {
     fn ggml_gated_delta_net(*mut Context, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor) -> Tensor;
     fn ggml_ssm_conv(*mut Context, Tensor, Tensor) -> Tensor;
     fn ggml_ssm_scan(*mut Context, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor) -> Tensor;
+});
 
-    fn ggml_graph_overhead_custom(usize, bool) -> usize;
-    fn ggml_new_graph_custom(*mut Context, usize, bool) -> *mut Graph;
-    fn ggml_build_forward_expand(*mut Graph, Tensor);
-    fn ggml_graph_add_node(*mut Graph, Tensor);
-
-    fn ggml_backend_free(*mut Backend);
-    fn ggml_backend_get_device(*mut Backend) -> *mut Device;
-    fn ggml_backend_dev_description(*mut Device) -> *const c_char;
-    fn ggml_backend_supports_op(*mut Backend, Tensor) -> bool;
-    fn ggml_backend_alloc_ctx_tensors(*mut Context, *mut Backend) -> *mut Buffer;
-    fn ggml_backend_buffer_free(*mut Buffer);
-    fn ggml_backend_tensor_set(Tensor, *const c_void, usize, usize);
-    fn ggml_backend_tensor_get(Tensor, *mut c_void, usize, usize);
-    fn ggml_backend_graph_compute(*mut Backend, *mut Graph) -> c_int;
+functions!(Cuda {
+    fn ggml_backend_cuda_get_device_count() -> c_int;
+    fn ggml_backend_cuda_init(c_int) -> *mut Backend;
 });
 
 functions!(Vulkan {

@@ -96,8 +96,9 @@ impl GraphBuilder<'_, '_> {
         self.check_dense(x)?;
         ensure!((1..=x.dims[0]).contains(&count), "rows of {} have no top {count}", x.dims[0]);
         let dims = [count, x.dims[1], x.dims[2], x.dims[3]];
+        let top_k = self.backend.ops()?.ggml_argsort_top_k;
         // SAFETY: the operands were checked above, and `push` leaves room for the sort that this is a view of.
-        let ids = self.push(I32, dims, |api, arena| unsafe { (api.ggml_argsort_top_k)(arena, x.raw, count as i32) })?;
+        let ids = self.push(I32, dims, |arena| unsafe { top_k(arena, x.raw, count as i32) })?;
         self.results.push(ids);
         self.picked.push((ids, x.dims[0]));
         Ok(ids)
@@ -131,7 +132,7 @@ impl GraphBuilder<'_, '_> {
     fn elementwise(
         &mut self,
         x: Tensor,
-        create: impl FnOnce(&ffi::Base, *mut ffi::Context) -> ffi::Tensor,
+        create: impl FnOnce(&ffi::Ops, *mut ffi::Context) -> ffi::Tensor,
     ) -> Result<Tensor> {
         self.check_dense(x)?;
         self.push_result(x.dims, create)
@@ -139,8 +140,9 @@ impl GraphBuilder<'_, '_> {
 
     fn check_dense(&self, x: Tensor) -> Result<()> {
         self.check_f32(&[x])?;
+        let is_contiguous = self.backend.ops()?.ggml_is_contiguous;
         // SAFETY: the tensor is in this builder's arena.
-        ensure!(unsafe { (self.backend.api.ggml_is_contiguous)(x.raw) }, "the tensor of {:?} has gaps", x.dims);
+        ensure!(unsafe { is_contiguous(x.raw) }, "the tensor of {:?} has gaps", x.dims);
         Ok(())
     }
 }

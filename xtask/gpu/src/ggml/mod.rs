@@ -1,4 +1,4 @@
-//! llama.cpp's ggml, loaded at run time: the benchmark's peer (Vulkan) and an oracle (CPU).
+//! llama.cpp's ggml, loaded at run time: the benchmark's peers (Vulkan and CUDA) and an oracle (CPU).
 //!
 //! ```text
 //! let backend = Ggml::load(dir)?.vulkan()?;
@@ -33,21 +33,32 @@ pub const F32: u32 = 0;
 /// ggml's type id for `i32`.
 pub const I32: u32 = 26;
 
-/// ggml changes signatures between versions, so the declarations in `ffi` hold for this one alone.
-const GGML_VERSION: &str = "0.12.0";
-const LLAMA_CPP_BUILD: u32 = 9222;
+/// ggml changes signatures between versions, so `ffi::Ops` holds for this one alone.
+const PINNED_VERSION: &str = "0.12.0";
+const PINNED_BUILD: u32 = 9222;
 
-/// A loaded ggml of the pinned version.
+/// A loaded ggml.
 pub struct Ggml {
     folder: PathBuf,
     api: &'static ffi::Base,
+    /// Only of the pinned version.
+    ops: Option<&'static ffi::Ops>,
+    version: String,
     commit: String,
 }
 
 impl Ggml {
-    /// Loads `libggml-base` from `dir` or `dir/lib`. Back ends load from the same folder when asked for.
+    /// Loads the pinned version from `dir` or `dir/lib`. Back ends load from the same folder when asked for.
     pub fn load(dir: impl AsRef<Path>) -> Result<Self> {
-        let dir = dir.as_ref();
+        Self::load_if(dir.as_ref(), PINNED_VERSION, |version| version == PINNED_VERSION)
+    }
+
+    /// Also takes any later version, whose graphs can then hold only matmuls.
+    pub fn load_for_matmuls(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::load_if(dir.as_ref(), &format!("{PINNED_VERSION} or later"), is_pinned_or_later)
+    }
+
+    fn load_if(dir: &Path, needed: &str, suits: fn(&str) -> bool) -> Result<Self> {
         let folder = [dir.to_owned(), dir.join("lib")]
             .into_iter()
             .find(|folder| ffi::find_library(folder, "base").is_some())
@@ -59,16 +70,18 @@ impl Ggml {
         let (version, commit) = unsafe { (ffi::text((identity.ggml_version)()), ffi::text((identity.ggml_commit)())) };
         // The commit is not compared: it names the checkout that a packager built in, so it varies within a release.
         ensure!(
-            version == GGML_VERSION,
-            "{folder:?} holds ggml {version} ({commit}), but {GGML_VERSION} is needed; {}",
+            suits(&version),
+            "{folder:?} holds ggml {version} ({commit}), but {needed} is needed; {}",
             how_to_install()
         );
-        Ok(Self { folder, api: Box::leak(Box::new(ffi::Base::bind(library)?)), commit })
+        let ops = if version == PINNED_VERSION { Some(&*Box::leak(Box::new(ffi::Ops::bind(library)?))) } else { None };
+        Ok(Self { folder, api: Box::leak(Box::new(ffi::Base::bind(library)?)), ops, version, commit })
     }
 
     /// The version and commit that the library reports, for a results file.
     pub fn version(&self) -> String {
-        format!("ggml {GGML_VERSION} ({}), llama.cpp {LLAMA_CPP_BUILD}", self.commit)
+        let build = self.ops.map_or(String::new(), |_| format!(", llama.cpp {PINNED_BUILD}"));
+        format!("ggml {} ({}){build}", self.version, self.commit)
     }
 
     /// Opens ggml's first Vulkan device. It accepts a software adapter only if `GGML_VK_VISIBLE_DEVICES` names one.
@@ -85,6 +98,15 @@ impl Ggml {
         self.backend(unsafe { (vulkan.ggml_backend_vk_init)(0) })
     }
 
+    /// Opens ggml's first CUDA device.
+    pub fn cuda(&self) -> Result<Backend> {
+        let cuda = ffi::Cuda::bind(ffi::open_library(&self.folder, "cuda")?)?;
+        // SAFETY: no arguments. Without a driver it gives 0.
+        ensure!(unsafe { (cuda.ggml_backend_cuda_get_device_count)() } > 0, "ggml found no CUDA GPU");
+        // SAFETY: device 0 exists.
+        self.backend(unsafe { (cuda.ggml_backend_cuda_init)(0) })
+    }
+
     /// Opens ggml's CPU back end, with a thread for each core.
     pub fn cpu(&self) -> Result<Backend> {
         let cpu = ffi::Cpu::bind(ffi::open_library(&self.folder, "cpu")?)?;
@@ -98,17 +120,23 @@ impl Ggml {
 
     fn backend(&self, raw: *mut ffi::Backend) -> Result<Backend> {
         ensure!(!raw.is_null(), "ggml could not start the back end");
-        Ok(Backend { api: self.api, raw })
+        Ok(Backend { api: self.api, ops: self.ops, raw })
     }
 }
 
+fn is_pinned_or_later(version: &str) -> bool {
+    let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
+    numbers(version) >= numbers(PINNED_VERSION)
+}
+
 fn how_to_install() -> String {
-    format!("install it with `micromamba create -p DIR -c conda-forge llama.cpp={LLAMA_CPP_BUILD}`")
+    format!("install it with `micromamba create -p DIR -c conda-forge llama.cpp={PINNED_BUILD}`")
 }
 
 /// A device that runs graphs.
 pub struct Backend {
     api: &'static ffi::Base,
+    ops: Option<&'static ffi::Ops>,
     raw: *mut ffi::Backend,
 }
 
@@ -122,6 +150,10 @@ impl Backend {
     /// Starts an empty graph.
     pub fn graph<'data>(&self) -> GraphBuilder<'_, 'data> {
         GraphBuilder::new(self)
+    }
+
+    fn ops(&self) -> Result<&'static ffi::Ops> {
+        self.ops.with_context(|| format!("any op but a matmul needs ggml {PINNED_VERSION}"))
     }
 }
 
@@ -140,5 +172,11 @@ mod tests {
     fn a_folder_without_ggml_says_how_to_get_it() {
         let error = Ggml::load(env!("CARGO_MANIFEST_DIR")).err().unwrap().to_string();
         assert!(error.starts_with("no libggml-base.so in") && error.contains("llama.cpp=9222"), "{error}");
+    }
+
+    #[test]
+    fn versions_are_ordered_by_their_numbers() {
+        let versions = ["0.9.5", "0.11.1", "unknown", "0.12.0", "0.12.0-dirty", "0.27.0", "0.100.0", "1.0.0"];
+        assert_eq!(versions.map(is_pinned_or_later), [false, false, false, true, true, true, true, true]);
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{GraphBuilder, Tensor, shape};
+use super::{F32, GraphBuilder, Tensor, shape};
 
 /// The operands of a selective scan with state size N, head size P, H heads, G groups, T tokens and Q sequences.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,9 @@ impl GraphBuilder<'_, '_> {
         self.check_f32(&[x])?;
         let dims = shape::mul_mat(weights.dims, x.dims)?;
         // SAFETY: the operands were checked above.
-        self.push_result(dims, |api, arena| unsafe { (api.ggml_mul_mat)(arena, weights.raw, x.raw) })
+        let y = self.push(F32, dims, |arena| unsafe { (self.backend.api.ggml_mul_mat)(arena, weights.raw, x.raw) })?;
+        self.results.push(y);
+        Ok(y)
     }
 
     /// `experts [K, M, E]` chosen by `ids [U, T]`, times `x [K, 1 or U, T]`, gives `[M, U, T]`.

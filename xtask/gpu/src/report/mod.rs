@@ -1,6 +1,7 @@
 //! `cargo xtask bench --report`: makes the docs' tables and plots from the kept results.
 
 mod browser;
+mod cuda;
 mod plots;
 mod tables;
 

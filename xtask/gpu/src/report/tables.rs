@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::{Chain, browser, column_counts, mean};
+use super::{Chain, browser, column_counts, cuda, mean};
 use crate::bench::results::{Limits, Op, Precision, Results, Row, name};
 
 pub type Line = Vec<String>;
@@ -22,6 +22,7 @@ pub fn named(table: &str, results: &Results, in_browser: &Results) -> Result<Str
         "exact" => ("n | Ours, µs | Peer, µs | Mean | Worst format", columns(EXACT, results)),
         "webgpu" => ("n | Ours, µs | Peer, µs | Mean | Worst format | Plain peer, µs | Mean", webgpu(results)),
         "shapes" => ("m × k, and n | Ours, µs | Peer, µs | Mean | Worst format", shapes(results)),
+        "cuda" => return Ok(cuda::tables(results)),
         "tables" => ("Format | Workgroup memory, µs | `const` array, µs | Gain", const_tables(results)),
         "experts" => {
             ("Tokens | Ours, µs | Peer, µs | Ratio", of(Op::Moe).map(|row| against_peer(row.n, row)).collect())
@@ -47,7 +48,7 @@ pub fn named(table: &str, results: &Results, in_browser: &Results) -> Result<Str
         }
         "models" => (
             "Test | Ours, µs a token | Peer | Ratio | Our kernels | The app's | Gaps | Weights ÷ file | First token, s",
-            [Op::Tg128, Op::Pp512, Op::Tg128D8192, Op::Pp512D8192].into_iter().flat_map(of).map(model).collect(),
+            model_rows(results).map(model).collect(),
         ),
         "browser_matmuls" => ("Format | n = 1 | n = 8 | n = 512", browser::matmuls(in_browser, results)),
         "browser_models" => {
@@ -64,10 +65,12 @@ pub fn named(table: &str, results: &Results, in_browser: &Results) -> Result<Str
         ),
         _ => bail!("there is no table called {table:?}"),
     };
+    Ok(markdown(heading, &lines))
+}
+
+pub fn markdown(heading: &str, lines: &[Line]) -> String {
     let rule = "--:|".repeat(heading.matches('|').count());
-    Ok(lines
-        .iter()
-        .fold(format!("| {heading} |\n|---|{rule}\n"), |text, line| format!("{text}| {} |\n", line.join(" | "))))
+    lines.iter().fold(format!("| {heading} |\n|---|{rule}\n"), |text, line| format!("{text}| {} |\n", line.join(" | ")))
 }
 
 fn run(results: &Results) -> String {
@@ -182,9 +185,16 @@ fn e2m1(row: &Row) -> Line {
 fn model(row: &Row) -> Line {
     let split = ["library_us", "app_us", "gaps_us"].map(|name| time(row.details.get(name).copied()));
     let rest = [detail(row, "gpu_bytes_per_file_byte", 3), detail(row, "first_token_s", 1)];
-    let label =
-        format!("{} {} {}", row.model.as_deref().unwrap_or("Llama-3-8B"), row.format.to_uppercase(), name(&row.op));
-    [against_peer(label, row), split.into(), rest.into()].concat()
+    [against_peer(model_label(row), row), split.into(), rest.into()].concat()
+}
+
+pub fn model_rows(results: &Results) -> impl Iterator<Item = &Row> {
+    let of = |op: Op| results.rows.iter().filter(move |row| row.op == op);
+    [Op::Tg128, Op::Pp512, Op::Tg128D8192, Op::Pp512D8192].into_iter().flat_map(of)
+}
+
+pub fn model_label(row: &Row) -> String {
+    format!("{} {} {}", row.model.as_deref().unwrap_or("Llama-3-8B"), row.format.to_uppercase(), name(&row.op))
 }
 
 fn upload(row: &Row) -> Line {
@@ -203,11 +213,16 @@ fn frames(row: &Row) -> Line {
 
 /// The means over the lookup-table formats, if any was measured.
 fn summary(label: impl ToString, chain: Chain, results: &Results) -> Option<Line> {
-    let rows = chain.lookup_table_rows(results);
-    let worst = worst(&rows, Row::ratio).map_or(String::new(), |(format, least)| format!("{} {format}", ratio(least)));
-    let (ours, peer) = (mean(&rows, |row| Some(row.us))?, mean(&rows, |row| row.peer_us));
+    means(label, &chain.lookup_table_rows(results), |row| row.peer_us)
+}
+
+/// Our mean time, a peer's, their ratio, and the format with the least.
+pub fn means(label: impl ToString, rows: &[&Row], peer_us: fn(&Row) -> Option<f64>) -> Option<Line> {
+    let lead = |row: &Row| Some(peer_us(row)? / row.us);
+    let worst = worst(rows, lead).map_or(String::new(), |(format, least)| format!("{} {format}", ratio(least)));
+    let (ours, peer) = (mean(rows, |row| Some(row.us))?, mean(rows, peer_us));
     let formats = if rows.len() < 11 { format!(" ({} formats)", rows.len()) } else { String::new() };
-    Some(vec![label.to_string() + &formats, time(ours), time(peer), ratio(mean(&rows, Row::ratio)), worst])
+    Some(vec![label.to_string() + &formats, time(ours), time(peer), ratio(mean(rows, lead)), worst])
 }
 
 fn against_peer(label: impl ToString, row: &Row) -> Line {
