@@ -15,6 +15,8 @@ fn quad_as_f16(words: Words, chunk: Chunk, quad: u32, scale: f32) -> vec4<f16> {
     let as_normal = as_halves(((byte_in_each_half << vec2(9u, 5u)) & vec2(0x0E000E00u)) ^ vec2(0x40004000u * args.one));
     let magnitudes = as_words(min(as_normal, fma(as_normal, vec4(2.0h), vec4(-4.0h))));
     let signs = (byte_in_each_half << vec2(12u, 8u)) & vec2(0x80008000u);
+    // `args.one` keeps the compiler from applying the later factors first, which would flush MXFP4's least scales.
+    let normalised = bitcast<f32>(bitcast<u32>(chunk.scales[quad / 4u] * scale) * args.one);
     // The chunk's scales are for the table's levels, which are twice the values.
-    return as_halves(magnitudes ^ signs) * f16(chunk.scales[quad / 4u] * scale * chunk.gain * 0.5);
+    return as_halves(magnitudes ^ signs) * f16(normalised * chunk.gain * 0.5);
 }
