@@ -78,6 +78,8 @@ impl Recipe {
 
     /// The same kind of model in sizes that a software adapter runs at once.
     pub fn shrunk(self) -> Self {
+        // llama.cpp loads a qwen2 only if its heads, of 128 numbers, add up to its width.
+        let heads = if self.architecture == "qwen2" { 2 } else { 8 };
         let most = [
             ("block_count", 6),
             ("vocab_size", 512),
@@ -86,7 +88,8 @@ impl Recipe {
             ("expert_feed_forward_length", 256),
             ("expert_shared_feed_forward_length", 256),
             ("expert_count", 8),
-            ("attention.head_count", 8),
+            ("attention.head_count", heads),
+            ("attention.head_count_kv", heads),
             ("ssm.inner_size", 512),
             ("ssm.time_step_rank", 4),
             ("ssm.group_count", 2),
