@@ -149,32 +149,6 @@ fn routing_has_no_capacity() {
 }
 
 #[test]
-fn every_e8m0_scale_with_every_code() {
-    // Row 16 e + c has the scale byte e, and the code c for its first weight. The rest are zeros.
-    let block = |row: usize| [(row / 16) as u8, (row % 16) as u8].into_iter().chain(repeat_n(0, 15));
-    let weight = |row: usize| {
-        let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][row % 8] * 2f64.powi(row as i32 / 16 - 127);
-        (if row % 16 < 8 { magnitude } else { -magnitude }) as f32
-    };
-    assert!((weight(7) - 3.526e-38).abs() < 1e-41);
-    for n in COLUMNS {
-        let case = Case::matmul(Format::Mxfp4, &[4096, 32], n).blocks((0..4096).flat_map(block).collect());
-        check(case.x(repeat_n(1.0, 32 * n)).giving((0..n).flat_map(|_| (0..4096).map(weight))));
-    }
-}
-
-#[test]
-fn subnormal_e4m3_scales() {
-    // Row r has codes of 1 under scale r, and zeros elsewhere.
-    let codes = |row| (0..32).map(move |byte| if byte / 8 == row { 0x22 } else { 0 });
-    let blocks: Vec<u8> = (0..4).flat_map(|row| [0x38, 0x40, 0x01, 0x7E].into_iter().chain(codes(row))).collect();
-    for n in sample(&[1], &[8, 65]) {
-        let case = Case::matmul(Format::Nvfp4, &[4, 64], n).blocks(blocks.clone()).x(repeat_n(1.0 / 16.0, 64 * n));
-        check(case.giving([1.0, 2.0, 1.0 / 512.0, 448.0].repeat(n)));
-    }
-}
-
-#[test]
 fn gates_stay_finite_where_exp_overflows() {
     let rows = [150.0, 150.0, -150.0, 150.0, 150.0, -150.0, -150.0, -150.0];
     for (gate, top, bottom) in [(Gate::SwiGlu, 22500.0, -22500.0), (Gate::SwiGluGptOss, 55.999_626, -41.999_718)] {

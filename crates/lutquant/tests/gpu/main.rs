@@ -14,6 +14,7 @@ mod cooperative;
 mod e2m1;
 mod edges;
 mod families;
+mod fp4_scales;
 mod freeing;
 mod futures;
 mod growth;
