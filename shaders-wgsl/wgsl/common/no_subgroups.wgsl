@@ -7,7 +7,3 @@ fn shuffle_xor(value: f32, mask: u32) -> f32 {
 fn shuffle_xor_u32(value: u32, mask: u32) -> u32 {
     return value;
 }
-
-fn shuffle_xor_vec4(value: vec4<f32>, mask: u32) -> vec4<f32> {
-    return value;
-}

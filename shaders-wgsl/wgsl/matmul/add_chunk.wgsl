@@ -2,7 +2,7 @@
 
 // import common/weights: CHUNKS
 // import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
-// slot kernel: x_vectors
+// slot kernel: BLOCK_N, x_vectors
 
 // 1.5 * 2^23, and its bits. A dot that starts from those is a float already, and subtracting is faster than converting.
 const BIAS = 12582912.0;
@@ -33,7 +33,7 @@ fn add_row(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
     let quads = chunk.quads;
     let low = dot_16(vec4(quads[0], quads[1], quads[2], quads[3]), x.low, BIAS_BITS);
     let high = dot_16(vec4(quads[4], quads[5], quads[6], quads[7]), x.high, select(low, BIAS_BITS, SCALE_PER_HALF));
-    var halves = (bitcast<vec2<f32>>(vec2(low, high)) - BIAS) * chunk.scales;
+    var halves = scaled_dots(bitcast<vec2<f32>>(vec2(low, high)), chunk.scales);
     if HAS_OFFSETS {
         const ONES = vec4(0x01010101u);
         let low_sum = dot_16(ONES, x.low, 0);
@@ -44,6 +44,16 @@ fn add_row(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
     return fma(select(halves.y, halves.x + halves.y, SCALE_PER_HALF), x.scale * chunk.gain, sum);
 }
 
+// Several columns share the bias times the scales, which leaves each of them one instruction. That product is exact, as
+// no format's scales have more than 22 bits.
+fn scaled_dots(biased: vec2<f32>, scales: vec2<f32>) -> vec2<f32> {
+    if BLOCK_N == 1u {
+        return (biased - BIAS) * scales;
+    }
+    return fma(biased, scales, -BIAS * scales);
+}
+
+// Of the orders tried, NVIDIA's compiler schedules this one best.
 fn dot_16(a: vec4<u32>, b: vec4<u32>, sum: i32) -> i32 {
-    return sum + dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+    return dot4I8Packed(a.w, b.w) + (dot4I8Packed(a.z, b.z) + (dot4I8Packed(a.y, b.y) + (sum + dot4I8Packed(a.x, b.x))));
 }

@@ -74,9 +74,10 @@ fn store_spilled(job: Job, first_row: u32, first_subtile: u32, offset: vec2<u32>
     var positions: array<vec2<u32>, STORES>;
     var sums: array<vec4<f32>, STORES>;
     for (var word = 0u; word < STORES; word++) { // unroll
-        let element = (word * THREADS + thread) * ROWS_PER_WORD;
-        let row = element % SPILLED_ROWS;
-        let column = element / SPILLED_ROWS % MMA_DIM;
+        // The counts are powers of two, so a thread's words lie at constant distances from its first.
+        const DISTANCE = word * THREADS * ROWS_PER_WORD;
+        let row = thread * ROWS_PER_WORD % SPILLED_ROWS + DISTANCE % SPILLED_ROWS;
+        let column = thread * ROWS_PER_WORD / SPILLED_ROWS % MMA_DIM + DISTANCE / SPILLED_ROWS;
         positions[word] = corner_of(first_subtile + row / MMA_DIM) + offset + vec2(row % MMA_DIM, column);
         sums[word] = reduce_and_unscale(column * SPILLED_STRIDE + row, positions[word]);
     }

@@ -5,17 +5,16 @@
 
 // import common/tile: TILE_ROWS
 // import common/weights: CHUNKS, FourRows, TILE_VECTORS, load_four_rows, one_of_four
-// import matmul/epilogue: ROWS_PER_WORD, ScalesAndBiases, WORDS_PER_COLUMN
-// import matmul/epilogue: clear_if_no_expert, load_scales_and_biases, store
-// import matmul/jobs: BATCHED, JOBS, Job, MatmulArgs, PER_SLOT, PER_TOKEN, ROUTED
+// import matmul/epilogue: ROWS_PER_WORD, WORDS_PER_COLUMN, clear_if_no_expert, load_scales_and_biases
+// import matmul/gemv_sums: PARTIAL_WORDS, reduce_and_store
+// import matmul/jobs: BATCHED, JOBS, MatmulArgs, PER_SLOT, PER_TOKEN, ROUTED
 // import matmul/jobs: first_tile_of, is_in_this_segment, job_at, x_start_of
-// import matmul/norm: HAS_NORM, SQUARE_SUMS, inverse_rms, stage_squares
+// import matmul/norm: HAS_NORM, SQUARE_SUMS, stage_squares
 // import matmul/quad_dots: add_dots_by_pairs
 // import matmul/slots: SLOT_SPLITS, Slot, slot_of, weighted
 // slot decoder (a format's file, such as lutquant-iq4/iq4_nl): decode
 // slot decoder (lutquant-block/chunk_integers or lutquant-block/chunk_floats): Chunk
 // slot dot (matmul/dot_f32 or matmul/dot_int8): X_SCRATCH_WORDS, add_dots, load_x, stage_x, trace_of_x
-// slot subgroups (common/subgroups or common/no_subgroups): shuffle_xor_vec4
 // slot table (common/table or common/no_table): TABLE_LOADS, TableEntry, load_table, store_table, trace_of_table
 const BLOCK_N = 1u; // param: the columns of a workgroup
 const TILES = 1u; // param: its tiles of rows
@@ -23,24 +22,23 @@ const VECTORS = 4u; // param: the threads across a tile: TILE_VECTORS, or fewer 
 const SPLIT_K = 8u; // param: the threads that share a row
 const PREFETCH = 1u; // param: the chunks that a thread loads before it decodes the first
 const IS_LEAN = false; // param: whether to spare registers, by loading nothing before its use
+const LOADS_AHEAD = false; // param: whether the next step loads while this one is multiplied
 const READS_PAIRS = false; // param: whether a chunk is loaded in parts, which only one of floats can be
 const FOLD = 1u; // param: the neighbouring splits that are reduced to one partial sum; 1 without subgroups
-const REDUCE_N = 1u; // param: the columns whose partial sums are in workgroup memory at a time
 const BLOCK_M = TILES * VECTORS * 4u;
 const THREADS = TILES * SPLIT_K * VECTORS;
 const STEPS = (CHUNKS + PREFETCH * SLOT_SPLITS - 1u) / (PREFETCH * SLOT_SPLITS);
 const HAS_WHOLE_STEPS = CHUNKS % (PREFETCH * SLOT_SPLITS) == 0u;
-const PARTIALS = SPLIT_K / FOLD;
-const SQUARES_START = max(X_SCRATCH_WORDS, PARTIALS * REDUCE_N * BLOCK_M);
+const SQUARES_START = max(X_SCRATCH_WORDS, PARTIAL_WORDS);
 // If not, a norm's squares add up along with the dot products.
 const STAGES_NORM = HAS_NORM && X_SCRATCH_WORDS > 0u;
 // Whether one column is quantized here, and a table or gains come with it.
 const HAS_LONG_STAGING = BLOCK_N == 1u && X_SCRATCH_WORDS > 0u && (TABLE_LOADS > 0u || HAS_NORM);
 // Whether the first weights load during the staging. Their latency shows where there is little else to do.
 // With several steps, a table of more entries than there are threads makes that slower.
-const PRELOADS = !IS_LEAN && (STEPS == 1u || (HAS_LONG_STAGING && TABLE_LOADS <= 1u));
+const PRELOADS = !IS_LEAN && (STEPS == 1u || LOADS_AHEAD || (HAS_LONG_STAGING && TABLE_LOADS <= 1u));
 
-const_assert countOneBits(FOLD) == 1u && SPLIT_K % FOLD == 0u && BLOCK_N % REDUCE_N == 0u;
+const_assert !LOADS_AHEAD || (PREFETCH == 1u && !IS_LEAN);
 const_assert VECTORS == TILE_VECTORS || (TILES == 1u && TILE_VECTORS % VECTORS == 0u);
 
 @group(0) @binding(0) var<uniform> args: MatmulArgs;
@@ -117,7 +115,7 @@ fn main(
     var sums: Sums;
     for (var step = 0u; step < STEPS; step++) {
         for (var i = 0u; i < PREFETCH; i++) { // unroll
-            if !READS_PAIRS && (!PRELOADS || step > 0u || i > 0u) {
+            if !READS_PAIRS && !LOADS_AHEAD && (!PRELOADS || step > 0u || i > 0u) {
                 words[i] = load_four_rows(tile, vector, within_row((step * PREFETCH + i) * SLOT_SPLITS + first_chunk));
             }
         }
@@ -127,9 +125,12 @@ fn main(
                 if READS_PAIRS {
                     add_dots_by_pairs(&sums, &squares, tile, vector, x_starts, chunk);
                 } else {
+                    let rows = decode_four(words[i], chunk);
+                    if LOADS_AHEAD {
+                        words[i] = load_four_rows(tile, vector, min(chunk + SLOT_SPLITS, CHUNKS - 1u));
+                    }
                     // Where a workgroup sums several slots, their inputs follow each other.
-                    let x_chunk = split / SLOT_SPLITS * CHUNKS + chunk;
-                    add_dots(&sums, &squares, decode_four(words[i], chunk), x_starts, x_chunk);
+                    add_dots(&sums, &squares, rows, x_starts, split / SLOT_SPLITS * CHUNKS + chunk);
                 }
             }
         }
@@ -153,71 +154,4 @@ fn decode_four(words: FourRows, chunk: u32) -> array<Chunk, 4> {
 
 fn within_row(chunk: u32) -> u32 {
     return select(min(chunk, CHUNKS - 1u), chunk, HAS_WHOLE_STEPS);
-}
-
-// FOLD neighbouring splits become one partial sum: by shuffles as far as a subgroup reaches, and beyond that by taking
-// turns at workgroup memory. So the result is right at any subgroup width.
-fn reduce_and_store(sums: Sums, own: ScalesAndBiases, job: Job, first_row: u32, thread: u32, width: u32) {
-    let split = thread / VECTORS % SPLIT_K;
-    let own_rows = thread / (VECTORS * SPLIT_K) * VECTORS * 4u + thread % VECTORS * 4u;
-    for (var batch = 0u; batch < BLOCK_N / REDUCE_N; batch++) { // unroll
-        var folded: array<vec4<f32>, REDUCE_N>;
-        for (var column = 0u; column < REDUCE_N; column++) { // unroll
-            folded[column] = reduce_in_subgroup(sums[batch * REDUCE_N + column], width);
-        }
-        for (var turn = 0u; turn < FOLD; turn += max(width / VECTORS, 1u)) {
-            workgroupBarrier();
-            if split % FOLD == turn {
-                for (var column = 0u; column < REDUCE_N; column++) { // unroll
-                    add_to_partial((split / FOLD * REDUCE_N + column) * BLOCK_M + own_rows, folded[column], turn == 0u);
-                }
-            }
-        }
-        workgroupBarrier();
-        for (var word = thread; word < REDUCE_N * WORDS_PER_COLUMN; word += THREADS) {
-            let column = batch * REDUCE_N + word / WORDS_PER_COLUMN;
-            var reduced = reduce_partials(word * ROWS_PER_WORD);
-            if HAS_NORM {
-                reduced *= inverse_rms(column, width);
-            }
-            let row = first_row + word % WORDS_PER_COLUMN * ROWS_PER_WORD;
-            // With one column a thread stores at most one word, whose scales and biases it has asked for long ago.
-            if BLOCK_N == 1u && WORDS_PER_COLUMN <= THREADS {
-                store(job, column, row, reduced, own);
-            } else {
-                store(job, column, row, reduced, load_scales_and_biases(job, row));
-            }
-        }
-    }
-}
-
-fn reduce_in_subgroup(sums: vec4<f32>, width: u32) -> vec4<f32> {
-    var reduced = sums;
-    for (var level = 0u; level < countTrailingZeros(FOLD); level++) { // unroll
-        if (VECTORS << level) < width {
-            reduced += shuffle_xor_vec4(reduced, VECTORS << level);
-        }
-    }
-    return reduced;
-}
-
-fn add_to_partial(at: u32, sums: vec4<f32>, is_first: bool) {
-    var partial = sums;
-    if !is_first {
-        partial += bitcast<vec4<f32>>(vec4(scratch[at], scratch[at + 1u], scratch[at + 2u], scratch[at + 3u]));
-    }
-    for (var row = 0u; row < 4u; row++) { // unroll
-        scratch[at + row] = bitcast<u32>(partial[row]);
-    }
-}
-
-// The sums of the rows that make one word of output.
-fn reduce_partials(at: u32) -> vec4<f32> {
-    var sums = vec4(0.0);
-    for (var partial = 0u; partial < PARTIALS; partial++) {
-        for (var row = 0u; row < ROWS_PER_WORD; row++) { // unroll
-            sums[row] += bitcast<f32>(scratch[partial * REDUCE_N * BLOCK_M + at + row]);
-        }
-    }
-    return sums;
 }

@@ -85,8 +85,9 @@ fn it_is_right_with_fewer_lanes_than_it_allows_for() {
 
 #[test]
 fn a_long_column_is_normalised_by_its_largest_number_wherever_that_lies() {
-    let (gpu, k) = (Device::Full.shared(), 2 * 4096 + 96);
-    let positions = [0, 4095, 4096, 8191, 8192, k - 1];
+    // The pass that converts x holds 16384 numbers at a time.
+    let (gpu, k) = (Device::Full.shared(), 2 * 16384 + 96);
+    let positions = [0, 16383, 16384, 32767, 32768, k - 1];
     let mut x = Random(1).values(positions.len() * k);
     for (column, position) in positions.into_iter().enumerate() {
         x[column * k + position] = 3e6;

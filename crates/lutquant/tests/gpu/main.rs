@@ -17,6 +17,7 @@ mod families;
 mod fp4_scales;
 mod freeing;
 mod futures;
+mod gemv;
 mod growth;
 mod guest;
 #[path = "../harness/mod.rs"]

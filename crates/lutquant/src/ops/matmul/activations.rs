@@ -28,6 +28,8 @@ pub(crate) enum Activations {
 pub(super) struct Conversion {
     pub layout: Activations,
     pub has_norm: bool,
+    /// Of a column.
+    pub chunks: u32,
 }
 
 /// The constants of an RMS norm that is fused into a matmul.
@@ -43,7 +45,6 @@ pub(super) struct Norm {
 pub(super) struct Source<'a> {
     pub x: Operand<'a>,
     pub number: FloatType,
-    pub chunks: u32,
     pub norm: Option<&'a Norm>,
     /// Whether an output is in the same buffer.
     pub is_aliased: bool,
@@ -108,24 +109,29 @@ impl Conversion {
     }
 
     /// The fewest workgroups that can convert one column.
-    pub fn workgroups(self, chunks: u32) -> u32 {
+    pub fn workgroups(self) -> u32 {
         let takes_whole_columns = self.is_a_copy() || self.layout == Activations::F16;
-        if takes_whole_columns { 1 } else { (8 * chunks).div_ceil(THREADS * self.thread_quads()) }
+        if takes_whole_columns { 1 } else { (8 * self.chunks).div_ceil(THREADS * self.thread_quads()) }
     }
 
     fn is_a_copy(self) -> bool {
         self.layout == Activations::F32 && !self.has_norm
     }
 
-    /// A workgroup that has to read a whole column holds more of it.
+    /// A workgroup that has to read a whole column holds more of it. In f16 it also writes all of it, and reads twice
+    /// whatever it cannot hold.
     fn thread_quads(self) -> u32 {
-        if self.has_norm || self.layout == Activations::F16 { 4 } else { 1 }
+        match self.layout {
+            Activations::F16 => (8 * self.chunks).div_ceil(THREADS).clamp(1, 16),
+            _ if self.has_norm => 4,
+            _ => 1,
+        }
     }
 
     /// Binds the caller's activations if the kernel can read them as they lie. Otherwise adds the dispatch that brings
     /// them into the workspace, and binds that.
     pub fn bind(self, plan: &mut Plan<'_>, program: &Program, source: &Source<'_>) -> Bound {
-        let Source { x, number, chunks, norm, is_aliased, stand_in } = *source;
+        let (&Source { x, number, norm, is_aliased, stand_in }, chunks) = (source, self.chunks);
         let is_vectors = number == FloatType::F32
             && x.offset.is_multiple_of(16)
             && x.stride_bytes.is_multiple_of(16)
@@ -159,7 +165,7 @@ impl Conversion {
         let vectors = if is_vectors { bound.clone() } else { Bound::whole(stand_in) };
         let gains = BufferRange::whole(norm.map_or(stand_in, |norm| &norm.gains));
         let buffers = [bound.range, vectors.range, gains, destination.range.clone()];
-        plan.dispatch(program, args, buffers, [self.workgroups(chunks), x.count, 1]);
+        plan.dispatch(program, args, buffers, [self.workgroups(), x.count, 1]);
         destination
     }
 }

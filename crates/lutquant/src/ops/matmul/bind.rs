@@ -168,8 +168,8 @@ impl<'a> Target<'a> {
     /// `x` as the kernel reads it. `is_aliased` says whether an output is in its buffer.
     pub fn bind_x(&self, plan: &mut Plan<'_>, x: Operand<'_>, is_aliased: bool) -> Bound {
         let (Self { op, bucket, .. }, (conversion, norm)) = (self, self.conversion());
-        let (number, chunks, stand_in) = (op.input, bucket.problem.row.chunks, op.weights.table());
-        conversion.bind(plan, &bucket.program, &Source { x, number, chunks, norm, is_aliased, stand_in })
+        let (number, stand_in) = (op.input, op.weights.table());
+        conversion.bind(plan, &bucket.program, &Source { x, number, norm, is_aliased, stand_in })
     }
 
     /// The window's ids as the kernel reads them: as they are, or as routes.

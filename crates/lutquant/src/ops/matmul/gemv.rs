@@ -16,6 +16,8 @@ pub(super) const TILE_THREADS: u32 = TILE_ROWS as u32 / 4;
 pub(super) const MIN_SLOT_SPLITS: u32 = 4;
 /// Partial sums get this much workgroup memory, which leaves the largest table room within WebGPU's default limit.
 const PARTIAL_WORDS: u32 = 2048;
+/// In a kernel's name, the flag of half tiles.
+const HALVES: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Gemv {
@@ -24,11 +26,21 @@ pub(super) struct Gemv {
     pub tiles: u32,
     /// Whether a workgroup takes only half of its one tile.
     pub halves_tile: bool,
-    /// Whether it spares registers, by loading nothing before its use.
-    pub is_lean: bool,
+    pub loading: Loading,
     pub split_k: u32,
     pub prefetch: u32,
     pub table_copies: u32,
+}
+
+/// When a thread loads its weights.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Loading {
+    /// At the start of each step.
+    Plain,
+    /// No sooner than their use, which spares registers.
+    Lean,
+    /// While the step before is multiplied, which takes more.
+    Ahead,
 }
 
 /// How a gemv multiplies, and whether it reduces by subgroup shuffles.
@@ -61,17 +73,31 @@ impl Dots {
     }
 }
 
+impl Loading {
+    const ALL: [Self; 3] = [Self::Plain, Self::Lean, Self::Ahead];
+
+    fn flag(self) -> u32 {
+        match self {
+            Self::Plain => 0,
+            Self::Lean => 1,
+            Self::Ahead => 4,
+        }
+    }
+}
+
 impl Gemv {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
         let (&[block_n, tiles, split_k, prefetch, table_copies], rest) = geometry.split_first_chunk()?;
-        // Only a lean kernel or one of half tiles has a sixth number, so the others keep their names in stored profiles.
-        let [is_lean, halves_tile] = match rest {
-            [] => [false; 2],
-            &[flags @ 1..=3] => [flags & 1 != 0, flags & 2 != 0],
+        // A sixth number holds flags. It is not written if it is zero, so those kernels keep their names in stored profiles.
+        let (loading, halves_tile) = match *rest {
+            [] => (Loading::Plain, false),
+            [flags @ 1..=6] => {
+                (Loading::ALL.into_iter().find(|&of| of.flag() == flags & !HALVES)?, flags & HALVES != 0)
+            }
             _ => return None,
         };
         let kernels = Dots::ALL.map(|dots| {
-            Self { dots, block_n, tiles, halves_tile, is_lean, split_k, prefetch, table_copies }.into_kernel()
+            Self { dots, block_n, tiles, halves_tile, loading, split_k, prefetch, table_copies }.into_kernel()
         });
         kernels.into_iter().find(|kernel| kernel.name() == name)
     }
@@ -124,7 +150,7 @@ impl KernelKind<MatmulProblem> for Gemv {
 
     fn geometry(&self) -> Vec<u32> {
         let numbers = [self.block_n, self.tiles, self.split_k, self.prefetch, self.table_copies];
-        let flags = u32::from(self.is_lean) | u32::from(self.halves_tile) << 1;
+        let flags = self.loading.flag() | if self.halves_tile { HALVES } else { 0 };
         numbers.into_iter().chain((flags != 0).then_some(flags)).collect()
     }
 
@@ -149,10 +175,15 @@ impl KernelKind<MatmulProblem> for Gemv {
             self.tiles == 1 && !self.dots.is_int8() && problem.m.div_ceil(self.block()[0]) <= device.max_workgroups;
         let has_splits = self.split_k.is_multiple_of(slots) && self.split_k / slots >= MIN_SLOT_SPLITS;
         let can_sum = problem.may_sum_in_kernel && self.block_n == 1 && has_splits;
+        let can_load = match self.loading {
+            Loading::Plain => true,
+            Loading::Lean => !self.dots.is_int8(),
+            Loading::Ahead => self.dots.is_int8() && self.prefetch == 1,
+        };
         (problem.row.is_quantized() || !self.dots.is_int8())
             && self.block_n <= 32
             && self.prefetch <= 8
-            && !(self.is_lean && self.dots.is_int8())
+            && can_load
             && (!self.halves_tile || can_halve)
             && (!self.sums_slots() || can_sum && takes_whole_tokens)
     }
@@ -183,8 +214,9 @@ impl KernelKind<MatmulProblem> for Gemv {
             .param("VECTORS", self.vectors())
             .param("SPLIT_K", self.split_k)
             .param("PREFETCH", self.prefetch)
-            .param("IS_LEAN", self.is_lean)
-            .param("READS_PAIRS", self.is_lean && !problem.row.is_quantized())
+            .param("IS_LEAN", self.loading == Loading::Lean)
+            .param("LOADS_AHEAD", self.loading == Loading::Ahead)
+            .param("READS_PAIRS", self.loading == Loading::Lean && !problem.row.is_quantized())
             .param("FOLD", self.fold())
             .param("REDUCE_N", self.reduce_n())
             .param("SUMMED_SLOTS", self.summed_slots(problem))
@@ -215,8 +247,8 @@ impl KernelKind<MatmulProblem> for Gemv {
         let shapes = shapes.map(|(tiles, split_k)| Self { tiles, split_k, ..*self });
         let prefetches = [1, 2, 4].map(|prefetch| Self { prefetch, ..*self });
         let widths = [4, 8, 16].into_iter().filter(|_| block_n >= 4).map(|block_n| Self { block_n, ..*self });
-        let toggled = Self { is_lean: !self.is_lean, ..*self };
-        let geometries = shapes.into_iter().chain(prefetches).chain(widths).chain([toggled]).map(Self::into_kernel);
+        let loadings = Loading::ALL.map(|loading| Self { loading, ..*self });
+        let geometries = shapes.into_iter().chain(prefetches).chain(widths).chain(loadings).map(Self::into_kernel);
         geometries.chain(with_other_table_copies(self, self.table_copies)).collect()
     }
 }

@@ -98,7 +98,7 @@ impl Prepared {
     pub fn window(&self, bucket: &Compiled<MatmulProblem>) -> Result<(u32, u64)> {
         let (problem, device) = (bucket.problem, self.weights.context().traits());
         let (conversion, chunks) = (problem.conversion(bucket.kernel.kind()), problem.row.chunks);
-        let converting = conversion.workgroups(chunks);
+        let converting = conversion.workgroups();
         ensure_at_most("the number of workgroups that convert one column", converting, device.max_workgroups)?;
 
         let [slots, slots_per_input] = [self.slots, self.slots_per_input].map(|count| u64::from(count.max(1)));

@@ -72,7 +72,8 @@ impl MatmulProblem {
 
     /// The pass that brings activations into the layout that `kernel` reads.
     pub(super) fn conversion(&self, kernel: &dyn MatmulKind) -> Conversion {
-        Conversion { layout: kernel.activations(), has_norm: self.has_norm && !kernel.applies_norm() }
+        let has_norm = self.has_norm && !kernel.applies_norm();
+        Conversion { layout: kernel.activations(), has_norm, chunks: self.row.chunks }
     }
 
     /// Completes the shader of a kernel with what all have in common, and adds the passes around it.

@@ -5,16 +5,15 @@
 
 mod cooperative;
 
-use lutquant_block::decoder::Values;
 use lutquant_block::layout::TILE_ROWS;
 
-use super::gemv::{Dots, Gemv, MIN_SLOT_SPLITS, TILE_THREADS};
+use super::gemv::{Dots, Gemv, Loading, MIN_SLOT_SPLITS, TILE_THREADS};
 use super::kernel::MatmulKind;
 use super::tiled::Tiled;
 use super::{Kernel, MatmulProblem};
 use crate::device::gpus::Registers;
 use crate::device::{DeviceTraits, MULTIPROCESSORS};
-use crate::ops::Problem;
+use crate::ops::{KernelKind, Problem};
 
 /// A tiled workgroup: its threads along m and n, a thread's vectors of rows and its columns, and the chunks of a step.
 type TiledShape = ([u32; 2], [u32; 2], u32);
@@ -63,12 +62,17 @@ fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
         block_n: 1,
         tiles: 1,
         halves_tile: false,
-        is_lean: false,
+        loading: Loading::Plain,
         split_k: 8,
         prefetch: 1,
         table_copies: 1,
     };
     Chooser { problem, device: &device.without_options() }.gemv(Dots::F32).unwrap_or(least.into_kernel())
+}
+
+/// With one column, a thread has the registers to load up to four chunks at once.
+fn prefetch(thread_chunks: u32) -> u32 {
+    if thread_chunks <= 4 { thread_chunks } else { 1 }
 }
 
 struct Chooser<'a> {
@@ -117,7 +121,7 @@ impl Chooser<'_> {
 
     fn gemv(&self, dots: Dots) -> Option<Kernel> {
         let block_n = self.problem.n.min(8);
-        if dots == Dots::Int8Inline && block_n > 2 {
+        if dots == Dots::Int8Inline && block_n > 2 && !self.inlining_pays() {
             return None;
         }
         if dots == Dots::Int8Summing {
@@ -127,14 +131,23 @@ impl Chooser<'_> {
             return self.with_table(&self.large_gemv(dots, block_n), self.device.workgroup_bytes);
         }
         // Several small workgroups share a multiprocessor's memory, and each stages the table anew.
-        let table_bytes = if self.device.is_large && (5..=8).contains(&self.problem.n) { 16 << 10 } else { 8 << 10 };
-        self.with_table(&self.small_gemv(dots, block_n), table_bytes)
+        let gemv = self.small_gemv(dots, block_n);
+        let only_two_fit = self.has_one_wide_block() && (gemv.threads() > 128 || !dots.is_int8());
+        self.with_table(&gemv, if only_two_fit { 16 << 10 } else { 8 << 10 })
     }
 
     /// Few columns leave registers for a thousand threads, on a GPU that is large enough to use them.
     fn wants_large_workgroups(&self) -> bool {
         let has_room = self.device.gpu.registers == Registers::Ample && self.device.max_threads >= 1024;
         self.device.is_large && has_room && self.problem.n <= 4
+    }
+
+    /// Every workgroup then reads all of x. With more than two columns that beats a dispatch only if they are short,
+    /// and one wave of workgroups has all the rows.
+    fn inlining_pays(&self) -> bool {
+        let MatmulProblem { m, n, row, .. } = *self.problem;
+        let is_one_wave = u64::from(m) * self.jobs(n) <= u64::from(256 * MULTIPROCESSORS);
+        self.wants_large_workgroups() && n * row.chunks <= 512 && is_one_wave
     }
 
     /// Whole waves of large workgroups, which stage the table and the activations once for each multiprocessor.
@@ -145,12 +158,16 @@ impl Chooser<'_> {
         let waves = all_tiles.div_ceil((MULTIPROCESSORS * most_threads / (8 * TILE_THREADS)).into());
         let tiles = (all_tiles.div_ceil(waves * u64::from(MULTIPROCESSORS)) as u32).min(matrix_tiles);
         let thread_chunks = row.chunks.div_ceil(most_threads / (tiles * TILE_THREADS) / 8 * 8);
-        let prefetch = if block_n == 1 && dots.is_int8() { self.prefetch(thread_chunks) } else { 1 };
+        let prefetch = match block_n {
+            1 if dots.is_int8() => prefetch(thread_chunks),
+            3.. if dots.is_inline() => thread_chunks.min(2),
+            _ => 1,
+        };
         let split_k = row.chunks.div_ceil(thread_chunks).next_multiple_of(8);
         // A router's few rows of floats take as long as one multiprocessor needs to read its share.
         let halves_tile =
             !row.is_quantized() && 2 * all_tiles <= MULTIPROCESSORS.min(self.device.max_workgroups).into();
-        Gemv { dots, block_n, tiles, halves_tile, is_lean: false, split_k, prefetch, table_copies: 1 }
+        Gemv { dots, block_n, tiles, halves_tile, loading: Loading::Plain, split_k, prefetch, table_copies: 1 }
     }
 
     /// One wave of workgroups, each with all slots of its rows.
@@ -163,30 +180,28 @@ impl Chooser<'_> {
         let thread_chunks = chunks.div_ceil(most_splits).max(2).min(chunks);
         // A multiple of 8 splits in all is reduced mostly by shuffles.
         let slot_splits = chunks.div_ceil(thread_chunks).next_multiple_of(8 >> slots.trailing_zeros().min(3));
-        let (split_k, prefetch) =
-            (slots * slot_splits.clamp(MIN_SLOT_SPLITS, most_splits), self.prefetch(thread_chunks));
+        let (split_k, prefetch) = (slots * slot_splits.clamp(MIN_SLOT_SPLITS, most_splits), prefetch(thread_chunks));
         Some(Gemv {
             dots: Dots::Int8Summing,
             block_n: 1,
             tiles,
             halves_tile: false,
-            is_lean: false,
+            loading: Loading::Plain,
             split_k,
             prefetch,
             table_copies: 1,
         })
     }
 
-    /// A thread has the registers to load all its chunks at once, unless its format has both a table and two scales.
-    fn prefetch(&self, thread_chunks: u32) -> u32 {
-        let row = self.problem.row;
-        let has_one_scale = matches!(row.decoder().values, Values::Integers { scale_per_half: false, .. });
-        if thread_chunks <= 4 && (has_one_scale || !row.format.has_table()) { thread_chunks } else { 1 }
+    /// Whether a large GPU takes all columns in one block, and they are too many for large workgroups.
+    fn has_one_wide_block(&self) -> bool {
+        self.device.is_large && (5..=8).contains(&self.problem.n)
     }
 
     /// Many small workgroups, with k split just far enough to fill the GPU.
     fn small_gemv(&self, dots: Dots, block_n: u32) -> Gemv {
-        let (threads, all_threads) = if block_n > 4 { (128, 1 << 15) } else { (256, 1 << 16) };
+        let threads = if block_n > 4 { 128 } else { 256 };
+        let all_threads = if block_n <= 4 || self.has_one_wide_block() && dots.is_int8() { 1 << 16 } else { 1 << 15 };
         let (max_threads, matrix_tiles) = (self.device.max_threads, self.problem.m.div_ceil(TILE_ROWS as u32));
         let unsplit_threads = u64::from(matrix_tiles * TILE_THREADS) * self.jobs(block_n);
         let max_split = (max_threads.min(256) / TILE_THREADS).min(self.problem.row.chunks.next_power_of_two());
@@ -195,11 +210,13 @@ impl Chooser<'_> {
         let split_k = (u64::div_ceil(all_threads, unsplit_threads) as u32).max(least_split.clamp(4, 16));
         let split_k = split_k.next_power_of_two().min(max_split);
         let tiles = (threads.min(max_threads) / (split_k * TILE_THREADS)).clamp(1, matrix_tiles.next_power_of_two());
-        let has_registers = self.device.gpu.registers > Registers::Few;
-        let prefetch = if (5..=8).contains(&self.problem.n) && dots.is_int8() && has_registers { 2 } else { 1 };
-        // More than four columns leave few registers, and so does a chunk of four rows of floats.
-        let is_lean = !has_registers && !dots.is_int8() && (block_n > 4 || !self.problem.row.is_quantized());
-        Gemv { dots, block_n, tiles, halves_tile: false, is_lean, split_k, prefetch, table_copies: 1 }
+        let loading = match self.device.gpu.registers {
+            // More than four columns leave few registers, and so does a chunk of four rows of floats.
+            Registers::Few if !dots.is_int8() && (block_n > 4 || !self.problem.row.is_quantized()) => Loading::Lean,
+            Registers::Ample if dots == Dots::Int8Subgroups && self.has_one_wide_block() => Loading::Ahead,
+            _ => Loading::Plain,
+        };
+        Gemv { dots, block_n, tiles, halves_tile: false, loading, split_k, prefetch: 1, table_copies: 1 }
     }
 
     /// The workgroups along n, for all matrices.
