@@ -16,11 +16,12 @@ pub fn tables(results: &Results) -> String {
     };
     let matmuls: Vec<Line> = column_counts(results).into_iter().filter_map(matmul).collect();
     let models: Vec<Line> = model_rows(results).filter_map(model).collect();
-    format!(
-        "The chain, against {version}:\n\n{}\nWhole models:\n\n{}",
-        markdown("n | Ours, µs | CUDA, µs | Mean | Worst format", &matmuls),
-        markdown("Test | Ours, µs a token | CUDA | Ratio", &models)
-    )
+    let chain = markdown("n | Ours, µs | CUDA, µs | Mean | Worst format", &matmuls);
+    let mut text = format!("The chain, against {version}:\n\n{chain}");
+    if !models.is_empty() {
+        text += &format!("\nWhole models:\n\n{}", markdown("Test | Ours, µs a token | CUDA | Ratio", &models));
+    }
+    text
 }
 
 #[cfg(test)]
