@@ -70,7 +70,7 @@ mod a_wrong_baseline_makes_the_device_unusable {
 #[test]
 fn a_feature_that_gives_wrong_results_is_demoted() {
     let faults = [
-        ("reduced += shuffle_xor", "reduced -= shuffle_xor", "subgroups"),
+        ("kept_first.xy + received", "kept_first.xy - received", "subgroups"),
         ("sum + dot4I8Packed", "sum - dot4I8Packed", "packed dots"),
     ];
     for (right, wrong, feature) in faults {
