@@ -2,7 +2,8 @@
 
 // import common/weights: CHUNKS
 // import lutquant-block/chunk_integers: Chunk, HAS_OFFSETS, SCALE_PER_HALF
-// slot kernel: BLOCK_N, x_vectors
+// slot kernel: x_vectors
+const NEEDS_FUSED_FMA = false; // param: whether to rely on fma rounding only once, which WGSL does not promise
 
 // 1.5 * 2^23, and its bits. A dot that starts from those is a float already, and subtracting is faster than converting.
 const BIAS = 12582912.0;
@@ -44,13 +45,12 @@ fn add_row(sum: f32, chunk: Chunk, x: QuantizedX) -> f32 {
     return fma(select(halves.y, halves.x + halves.y, SCALE_PER_HALF), x.scale * chunk.gain, sum);
 }
 
-// Several columns share the bias times the scales, which leaves each of them one instruction. That product is exact, as
-// no format's scales have more than 22 bits.
 fn scaled_dots(biased: vec2<f32>, scales: vec2<f32>) -> vec2<f32> {
-    if BLOCK_N == 1u {
-        return (biased - BIAS) * scales;
+    if NEEDS_FUSED_FMA {
+        // All columns share the last product, which is exact, as no format's scales have more than 22 bits.
+        return fma(biased, scales, -BIAS * scales);
     }
-    return fma(biased, scales, -BIAS * scales);
+    return (biased - BIAS) * scales;
 }
 
 // Of the orders tried, NVIDIA's compiler schedules this one best.

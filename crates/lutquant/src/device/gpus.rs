@@ -12,6 +12,8 @@ pub(crate) struct Gpu {
     /// Whether a subgroup's accesses to workgroup memory take effect in order. naga's `subgroupBarrier` brings the lanes
     /// together, but does not ask for that.
     pub orders_subgroup_memory: bool,
+    /// Whether `fma` rounds only once. WGSL lets it round the product too, as SwiftShader does.
+    pub fuses_fma: bool,
     pub registers: Registers,
 }
 
@@ -47,8 +49,9 @@ struct Line {
 const LINES: [Line; 8] = [
     // Before Pascal, and its GP100. CUDA has dp4a only from compute capability 6.1 on.
     Line { vendor: NVIDIA, devices: &[0..=0x1AFF], architectures: &["fermi", "kepler", "maxwell"], gpu: floats(Registers::Many) },
-    // Timed on an H100. In CUDA too, a subgroup's barrier is all that such accesses need between them.
-    all_of(NVIDIA, Gpu { has_matrix_cores: true, orders_subgroup_memory: true, ..dots(Registers::Ample) }),
+    // Timed on an H100. In CUDA too, a subgroup's barrier is all that such accesses need between them, and these chips
+    // have no multiply-add but the fused one.
+    all_of(NVIDIA, Gpu { has_matrix_cores: true, orders_subgroup_memory: true, fuses_fma: true, ..dots(Registers::Ample) }),
     // Radeon VII. Compiled: it has the dot, unlike the other GCN chips.
     Line { vendor: AMD, devices: &[0x66A0..=0x66AF], architectures: &[], gpu: dots(Registers::Many) },
     // GCN, and Navi 10. Compiled for Polaris, Renoir and Navi 10: int8 takes 15 to 28% more instructions than f32.
@@ -84,7 +87,7 @@ pub(crate) const UNKNOWN: Gpu = floats(Registers::Few);
 pub(crate) const SOFTWARE: Gpu = Gpu { orders_subgroup_memory: true, ..dots(Registers::Few) };
 
 const fn floats(registers: Registers) -> Gpu {
-    Gpu { has_packed_dot: false, has_matrix_cores: false, orders_subgroup_memory: false, registers }
+    Gpu { has_packed_dot: false, has_matrix_cores: false, orders_subgroup_memory: false, fuses_fma: false, registers }
 }
 
 const fn dots(registers: Registers) -> Gpu {
@@ -118,8 +121,9 @@ mod tests {
     #[test]
     fn ids_and_a_browsers_names_find_the_same_line() {
         let with_cores = |registers| Gpu { has_matrix_cores: true, ..dots(registers) };
+        let hopper = Gpu { orders_subgroup_memory: true, fuses_fma: true, ..with_cores(Registers::Ample) };
         for (card, (id, vendor), device, architecture, expected) in [
-            ("H100", NVIDIA, 0x2330, "hopper", Gpu { orders_subgroup_memory: true, ..with_cores(Registers::Ample) }),
+            ("H100", NVIDIA, 0x2330, "hopper", hopper),
             ("GTX 970", NVIDIA, 0x13C2, "maxwell", floats(Registers::Many)),
             ("RX 580", AMD, 0x67DF, "gcn-4", floats(Registers::Many)),
             ("Renoir", AMD, 0x1636, "gcn-5", floats(Registers::Many)),

@@ -7,13 +7,13 @@ use crate::common::{Device, Wait, sample, upload_ones};
 use crate::harness::matmul::Case;
 
 /// The numbers are: threads along m and n, a thread's vectors of rows and its columns, the chunks of a step, and the
-/// copies of the table; a seventh unrolls the step. Among them are steps with more chunks to stage than threads, and
-/// with fewer.
+/// copies of the table; a seventh is 1 to unroll the step, or 2 to rely on a fused fma. Among them are steps with more
+/// chunks to stage than threads, and with fewer.
 const SMALL: [&str; 4] =
-    ["int8-tiled:4.2.2.2.4.2", "f32-tiled:4.6.1.2.2.1", "int8-tiled:12.8.1.1.1.1", "f32-tiled:2.2.2.2.1.4.1"];
+    ["int8-tiled:4.2.2.2.4.2.2", "f32-tiled:4.6.1.2.2.1", "int8-tiled:12.8.1.1.1.1", "f32-tiled:2.2.2.2.1.4.1"];
 const FULL_SIZE: [&str; 6] = [
     "int8-tiled:16.8.1.8.2.1",
-    "int8-tiled:16.8.1.16.1.1",
+    "int8-tiled:16.8.1.16.1.1.2",
     "int8-tiled:16.16.1.4.1.1",
     "f32-tiled:32.8.1.8.1.1",
     "f32-tiled:32.8.1.8.1.1.1",

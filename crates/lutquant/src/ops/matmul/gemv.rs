@@ -16,8 +16,9 @@ pub(super) const TILE_THREADS: u32 = TILE_ROWS as u32 / 4;
 pub(super) const MIN_SLOT_SPLITS: u32 = 4;
 /// Partial sums get this much workgroup memory, which leaves the largest table room within WebGPU's default limit.
 const PARTIAL_WORDS: u32 = 2048;
-/// In a kernel's name, the flag of half tiles.
+/// Flags in a kernel's name, beside those of [`Loading`].
 const HALVES: u32 = 2;
+const FUSED_FMA: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Gemv {
@@ -27,6 +28,7 @@ pub(super) struct Gemv {
     /// Whether a workgroup takes only half of its one tile.
     pub halves_tile: bool,
     pub loading: Loading,
+    pub needs_fused_fma: bool,
     pub split_k: u32,
     pub prefetch: u32,
     pub table_copies: u32,
@@ -89,15 +91,16 @@ impl Gemv {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
         let (&[block_n, tiles, split_k, prefetch, table_copies], rest) = geometry.split_first_chunk()?;
         // A sixth number holds flags. It is not written if it is zero, so those kernels keep their names in stored profiles.
-        let (loading, halves_tile) = match *rest {
-            [] => (Loading::Plain, false),
-            [flags @ 1..=6] => {
-                (Loading::ALL.into_iter().find(|&of| of.flag() == flags & !HALVES)?, flags & HALVES != 0)
-            }
+        let flags = match *rest {
+            [] => 0,
+            [flags] if flags != 0 => flags,
             _ => return None,
         };
+        let loading = Loading::ALL.into_iter().find(|&of| of.flag() == flags & !(HALVES | FUSED_FMA))?;
+        let (halves_tile, needs_fused_fma) = (flags & HALVES != 0, flags & FUSED_FMA != 0);
         let kernels = Dots::ALL.map(|dots| {
-            Self { dots, block_n, tiles, halves_tile, loading, split_k, prefetch, table_copies }.into_kernel()
+            Self { dots, block_n, tiles, halves_tile, loading, needs_fused_fma, split_k, prefetch, table_copies }
+                .into_kernel()
         });
         kernels.into_iter().find(|kernel| kernel.name() == name)
     }
@@ -150,7 +153,8 @@ impl KernelKind<MatmulProblem> for Gemv {
 
     fn geometry(&self) -> Vec<u32> {
         let numbers = [self.block_n, self.tiles, self.split_k, self.prefetch, self.table_copies];
-        let flags = self.loading.flag() | if self.halves_tile { HALVES } else { 0 };
+        let flags =
+            self.loading.flag() + HALVES * u32::from(self.halves_tile) + FUSED_FMA * u32::from(self.needs_fused_fma);
         numbers.into_iter().chain((flags != 0).then_some(flags)).collect()
     }
 
@@ -225,7 +229,10 @@ impl KernelKind<MatmulProblem> for Gemv {
             .param("HAS_NORM", self.square_sums(problem) > 0)
             .param("SQUARE_SUMS", self.square_sums(problem));
         let shader = match self.dots.is_int8() {
-            true => shader.slot("dot", "matmul/dot_int8").param("QUANTIZE_INLINE", self.dots.is_inline()),
+            true => shader
+                .slot("dot", "matmul/dot_int8")
+                .param("QUANTIZE_INLINE", self.dots.is_inline())
+                .param("NEEDS_FUSED_FMA", self.needs_fused_fma),
             false => shader.slot("dot", "matmul/dot_f32"),
         };
         problem.shaders(shader, self, self.table_copies)

@@ -11,6 +11,10 @@ use super::{Kernel, MatmulProblem};
 use crate::device::{DeviceTraits, Feature};
 use crate::ops::KernelKind;
 
+/// Flags in a kernel's name.
+const UNROLLED: u32 = 1;
+const FUSED_FMA: u32 = 2;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tiled {
     pub is_int8: bool,
@@ -22,15 +26,19 @@ pub(super) struct Tiled {
     pub table_copies: u32,
     /// Whether a step has no loop. Compilers then load further ahead, which takes registers.
     pub is_unrolled: bool,
+    pub needs_fused_fma: bool,
 }
 
 impl Tiled {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
-        let (&[a, b, c, d, step_chunks, table_copies], rest @ ([] | [1])) = geometry.split_first_chunk()? else {
+        let (&[a, b, c, d, step_chunks, table_copies], rest @ ([] | [1..=3])) = geometry.split_first_chunk()? else {
             return None;
         };
-        let (threads, outputs, is_unrolled) = ([a, b], [c, d], !rest.is_empty());
-        let of = |is_int8| Self { is_int8, threads, outputs, step_chunks, table_copies, is_unrolled }.into_kernel();
+        let (threads, outputs, flags) = ([a, b], [c, d], rest.first().copied().unwrap_or(0));
+        let (is_unrolled, needs_fused_fma) = (flags & UNROLLED != 0, flags & FUSED_FMA != 0);
+        let of = |is_int8| {
+            Self { is_int8, threads, outputs, step_chunks, table_copies, is_unrolled, needs_fused_fma }.into_kernel()
+        };
         [false, true].map(of).into_iter().find(|kernel| kernel.name() == name)
     }
 
@@ -57,7 +65,8 @@ impl KernelKind<MatmulProblem> for Tiled {
 
     fn geometry(&self) -> Vec<u32> {
         let numbers = [self.threads, self.outputs, [self.step_chunks, self.table_copies]].into_iter().flatten();
-        numbers.chain(self.is_unrolled.then_some(1)).collect()
+        let flags = UNROLLED * u32::from(self.is_unrolled) + FUSED_FMA * u32::from(self.needs_fused_fma);
+        numbers.chain((flags != 0).then_some(flags)).collect()
     }
 
     fn needs(&self) -> &'static [Feature] {
@@ -89,13 +98,16 @@ impl KernelKind<MatmulProblem> for Tiled {
 
     fn shaders(&self, problem: &MatmulProblem) -> Vec<Shader> {
         let shader = Shader::new::<MatmulArgs>("matmul/tiled")
-            .slot("staged", if self.is_int8 { "matmul/staged_int8" } else { "matmul/staged_f32" })
             .param("THREADS_M", self.threads[0])
             .param("THREADS_N", self.threads[1])
             .param("ROW_VECTORS", self.outputs[0])
             .param("COLUMNS", self.outputs[1])
             .param("STEP_CHUNKS", self.step_chunks)
             .param("IS_UNROLLED", self.is_unrolled);
+        let shader = match self.is_int8 {
+            true => shader.slot("staged", "matmul/staged_int8").param("NEEDS_FUSED_FMA", self.needs_fused_fma),
+            false => shader.slot("staged", "matmul/staged_f32"),
+        };
         problem.shaders(shader, self, self.table_copies)
     }
 

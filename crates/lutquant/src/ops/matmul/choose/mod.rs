@@ -63,6 +63,7 @@ fn baseline(problem: &MatmulProblem, device: &DeviceTraits) -> Kernel {
         tiles: 1,
         halves_tile: false,
         loading: Loading::Plain,
+        needs_fused_fma: false,
         split_k: 8,
         prefetch: 1,
         table_copies: 1,
@@ -98,6 +99,7 @@ impl Chooser<'_> {
             threads,
             outputs,
             step_chunks,
+            needs_fused_fma: is_int8 && self.device.gpu.fuses_fma,
             table_copies: 1,
             is_unrolled,
         };
@@ -167,7 +169,8 @@ impl Chooser<'_> {
         // A router's few rows of floats take as long as one multiprocessor needs to read its share.
         let halves_tile =
             !row.is_quantized() && 2 * all_tiles <= MULTIPROCESSORS.min(self.device.max_workgroups).into();
-        Gemv { dots, block_n, tiles, halves_tile, loading: Loading::Plain, split_k, prefetch, table_copies: 1 }
+        let (loading, needs_fused_fma) = (Loading::Plain, self.fused_fma_pays(dots, block_n));
+        Gemv { dots, block_n, tiles, halves_tile, loading, needs_fused_fma, split_k, prefetch, table_copies: 1 }
     }
 
     /// One wave of workgroups, each with all slots of its rows.
@@ -187,6 +190,7 @@ impl Chooser<'_> {
             tiles,
             halves_tile: false,
             loading: Loading::Plain,
+            needs_fused_fma: false,
             split_k,
             prefetch,
             table_copies: 1,
@@ -216,7 +220,23 @@ impl Chooser<'_> {
             Registers::Ample if dots == Dots::Int8Subgroups && self.has_one_wide_block() => Loading::Ahead,
             _ => Loading::Plain,
         };
-        Gemv { dots, block_n, tiles, halves_tile: false, loading, split_k, prefetch: 1, table_copies: 1 }
+        let needs_fused_fma = self.fused_fma_pays(dots, block_n);
+        Gemv {
+            dots,
+            block_n,
+            tiles,
+            halves_tile: false,
+            loading,
+            needs_fused_fma,
+            split_k,
+            prefetch: 1,
+            table_copies: 1,
+        }
+    }
+
+    /// It saves each column an instruction for every row and chunk, and costs one that all columns share.
+    fn fused_fma_pays(&self, dots: Dots, block_n: u32) -> bool {
+        self.device.gpu.fuses_fma && dots.is_int8() && block_n > 1
     }
 
     /// The workgroups along n, for all matrices.
