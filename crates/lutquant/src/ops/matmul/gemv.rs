@@ -5,7 +5,7 @@ use lutquant_shaders::Shader;
 
 use super::activations::Activations;
 use super::bind::MatmulArgs;
-use super::kernel::{AnyKernel, MatmulKind, with_other_table_copies};
+use super::kernel::{AnyKernel, MatmulKind, split_flags, with_flags, with_other_table_copies};
 use super::{Kernel, MatmulProblem};
 use crate::device::{DeviceTraits, Feature};
 use crate::ops::KernelKind;
@@ -89,13 +89,7 @@ impl Loading {
 
 impl Gemv {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
-        let (&[block_n, tiles, split_k, prefetch, table_copies], rest) = geometry.split_first_chunk()?;
-        // A sixth number holds flags. It is not written if it is zero, so those kernels keep their names in stored profiles.
-        let flags = match *rest {
-            [] => 0,
-            [flags] if flags != 0 => flags,
-            _ => return None,
-        };
+        let ([block_n, tiles, split_k, prefetch, table_copies], flags) = split_flags(geometry)?;
         let loading = Loading::ALL.into_iter().find(|&of| of.flag() == flags & !(HALVES | FUSED_FMA))?;
         let (halves_tile, needs_fused_fma) = (flags & HALVES != 0, flags & FUSED_FMA != 0);
         let kernels = Dots::ALL.map(|dots| {
@@ -155,7 +149,7 @@ impl KernelKind<MatmulProblem> for Gemv {
         let numbers = [self.block_n, self.tiles, self.split_k, self.prefetch, self.table_copies];
         let flags =
             self.loading.flag() + HALVES * u32::from(self.halves_tile) + FUSED_FMA * u32::from(self.needs_fused_fma);
-        numbers.into_iter().chain((flags != 0).then_some(flags)).collect()
+        with_flags(&numbers, flags)
     }
 
     fn needs(&self) -> &'static [Feature] {

@@ -111,6 +111,21 @@ impl Kernel {
     }
 }
 
+/// A geometry's numbers, and then its flags unless they are zero. So kernels without flags keep their names in stored
+/// profiles.
+pub(super) fn with_flags(numbers: &[u32], flags: u32) -> Vec<u32> {
+    numbers.iter().copied().chain((flags != 0).then_some(flags)).collect()
+}
+
+/// Reads what [`with_flags`] writes.
+pub(super) fn split_flags<const N: usize>(geometry: &[u32]) -> Option<([u32; N], u32)> {
+    match geometry.split_first_chunk()? {
+        (&numbers, []) => Some((numbers, 0)),
+        (&numbers, &[flags]) if flags != 0 => Some((numbers, flags)),
+        _ => None,
+    }
+}
+
 /// For the tuner: `kernel` with one copy of its table, with fewer than its `copies`, and with more.
 pub(super) fn with_other_table_copies(kernel: &dyn MatmulKind, copies: u32) -> [Kernel; 3] {
     [1, copies.div_ceil(4), (2 * copies).min(32)].map(|copies| kernel.with_table_copies(copies))

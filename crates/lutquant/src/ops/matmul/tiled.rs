@@ -6,7 +6,7 @@ use lutquant_shaders::Shader;
 
 use super::activations::Activations;
 use super::bind::MatmulArgs;
-use super::kernel::{AnyKernel, MatmulKind, with_other_table_copies};
+use super::kernel::{AnyKernel, MatmulKind, split_flags, with_flags, with_other_table_copies};
 use super::{Kernel, MatmulProblem};
 use crate::device::{DeviceTraits, Feature};
 use crate::ops::KernelKind;
@@ -31,10 +31,9 @@ pub(super) struct Tiled {
 
 impl Tiled {
     pub fn parse(name: &str, geometry: &[u32]) -> Option<Kernel> {
-        let (&[a, b, c, d, step_chunks, table_copies], rest @ ([] | [1..=3])) = geometry.split_first_chunk()? else {
-            return None;
-        };
-        let (threads, outputs, flags) = ([a, b], [c, d], rest.first().copied().unwrap_or(0));
+        let ([a, b, c, d, step_chunks, table_copies], flags) =
+            split_flags(geometry).filter(|&(_, flags)| flags & !(UNROLLED | FUSED_FMA) == 0)?;
+        let (threads, outputs) = ([a, b], [c, d]);
         let (is_unrolled, needs_fused_fma) = (flags & UNROLLED != 0, flags & FUSED_FMA != 0);
         let of = |is_int8| {
             Self { is_int8, threads, outputs, step_chunks, table_copies, is_unrolled, needs_fused_fma }.into_kernel()
@@ -64,9 +63,9 @@ impl KernelKind<MatmulProblem> for Tiled {
     }
 
     fn geometry(&self) -> Vec<u32> {
-        let numbers = [self.threads, self.outputs, [self.step_chunks, self.table_copies]].into_iter().flatten();
+        let numbers = [self.threads, self.outputs, [self.step_chunks, self.table_copies]];
         let flags = UNROLLED * u32::from(self.is_unrolled) + FUSED_FMA * u32::from(self.needs_fused_fma);
-        numbers.chain((flags != 0).then_some(flags)).collect()
+        with_flags(numbers.as_flattened(), flags)
     }
 
     fn needs(&self) -> &'static [Feature] {
