@@ -1,6 +1,7 @@
 // E2M1 codes as f16, for the kernels on cooperative matrices. Their operands keep workgroup memory busy, so this takes
 // arithmetic in place of the table, which saves about 8% on an H100.
 
+// import common/opaque: opaque
 // import lutquant-block/chunk_integers: Chunk
 // import lutquant-block/decoder: Words
 // slot halves (matmul/halves_by_bitcast or matmul/halves_by_packing): as_halves, as_words
@@ -15,8 +16,8 @@ fn quad_as_f16(words: Words, chunk: Chunk, quad: u32, scale: f32) -> vec4<f16> {
     let as_normal = as_halves(((byte_in_each_half << vec2(9u, 5u)) & vec2(0x0E000E00u)) ^ vec2(0x40004000u * args.one));
     let magnitudes = as_words(min(as_normal, fma(as_normal, vec4(2.0h), vec4(-4.0h))));
     let signs = (byte_in_each_half << vec2(12u, 8u)) & vec2(0x80008000u);
-    // `args.one` keeps the compiler from applying the later factors first, which would flush MXFP4's least scales.
-    let normalised = bitcast<f32>(bitcast<u32>(chunk.scales[quad / 4u] * scale) * args.one);
+    // Applying the later factors first would flush MXFP4's least scales.
+    let normalised = opaque(chunk.scales[quad / 4u] * scale);
     // The chunk's scales are for the table's levels, which are twice the values.
     return as_halves(magnitudes ^ signs) * f16(normalised * chunk.gain * 0.5);
 }

@@ -4,6 +4,7 @@
 
 // import common/mma: Acc, MMA_DIM
 // import common/normalise: power_of_two
+// import common/opaque: opaque
 // import common/weights: CHUNKS
 // import matmul/epilogue: ROWS_PER_WORD, load_scales_and_biases, store, store_unchecked
 // import matmul/gemm_operands: row_exponent, row_in_segment
@@ -107,8 +108,8 @@ fn reduce_and_unscale(at: u32, position: vec2<u32>) -> vec4<f32> {
             sum += spilled[at + split * SPILLED_ROWS + row];
         }
         let factor = sqrt_unscale[position.x + row] * sqrt_unscale[BLOCK_M + position.y];
-        // `args.one` keeps the compiler from squaring the factor first, which could leave f32's range.
-        sums[row] = bitcast<f32>(bitcast<u32>(sum * factor) * args.one) * factor;
+        // Squaring the factor first could leave f32's range.
+        sums[row] = opaque(sum * factor) * factor;
     }
     return sums;
 }

@@ -1,5 +1,6 @@
 // The RMS norm of a column, for the passes that convert activations: x * gains / sqrt(mean(x²) + epsilon).
 
+// import common/opaque: opaque
 // import common/team_sum: team_sum
 // import quantize_x/source: HELD_QUADS, Quads, load_quads
 // slot kernel: QUADS, THREADS, args, gains
@@ -41,7 +42,8 @@ fn inverse_rms(squares: f32, thread: u32) -> f32 {
     return inverseSqrt(team_sum(squares, thread) / f32(max(args.source_length, 1u)) + args.epsilon);
 }
 
-// `args.one` keeps the compiler from joining this factor to the next, which could leave f32's range.
+// Joining this factor to the next could leave f32's range.
 fn times(values: vec4<f32>, factor: f32) -> vec4<f32> {
-    return bitcast<vec4<f32>>(bitcast<vec4<u32>>(values * factor) * args.one);
+    let products = values * factor;
+    return vec4(opaque(products.x), opaque(products.y), opaque(products.z), opaque(products.w));
 }

@@ -9,7 +9,10 @@ use lutquant_shaders::Shader;
 use lutquant_testkit::shaders::{assert_fragments_are_aligned, assert_matches_host, workgroup_bytes};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{AddressSpace, ArraySize, Block, Expression, Function, Handle, MathFunction, Module, Statement, TypeInner};
+use naga::{
+    AddressSpace, ArraySize, BinaryOperator, Block, Expression, Function, Handle, MathFunction, Module, ScalarKind,
+    Statement, TypeInner,
+};
 
 struct Parsed {
     entry: Entry,
@@ -132,7 +135,8 @@ fn workgroups_keep_to_their_claim_and_to_the_limits() {
 fn none_holds_a_construct_that_other_compilers_mishandle() {
     for Parsed { entry, module, info } in catalogue() {
         let mut traps = traps_in(module, info);
-        traps.retain(|&trap| entry.is_baseline() || matches!(trap, Trap::ConstArrayIndexed | Trap::StructInput));
+        let is_for_all = |trap| matches!(trap, Trap::ConstArrayIndexed | Trap::StructInput | Trap::FloatBitsMultiplied);
+        traps.retain(|&trap| entry.is_baseline() || is_for_all(trap));
         assert!(traps.is_empty(), "{}: {traps:?}", entry.name);
         let has_directive =
             entry.source().lines().any(|line| line.starts_with("enable") || line.starts_with("requires"));
@@ -153,6 +157,7 @@ fn each_trap_is_noticed() {
             "struct In { @builtin(workgroup_id) id: vec3<u32> } @compute @workgroup_size(1) fn main(input: In) {}",
             Trap::StructInput,
         ),
+        ("fn f(x: f32, one: u32) -> u32 { return bitcast<u32>(x * x) * one; }", Trap::FloatBitsMultiplied),
     ] {
         let (module, info) = parse(source, Capabilities::empty()).unwrap();
         assert_eq!(traps_in(&module, &info), [trap], "{source}");
@@ -170,6 +175,8 @@ enum Trap {
     ConstArrayIndexed,
     /// naga writes HLSL that DXC refuses, if a subgroup's built-in value comes to `main` within a struct.
     StructInput,
+    /// Given `bitcast<u32>(a * b) * c` in a loop, NVIDIA's compiler may multiply `b` by `c` beforehand, as floats.
+    FloatBitsMultiplied,
 }
 
 fn traps_in(module: &Module, info: &ModuleInfo) -> Vec<Trap> {
@@ -184,6 +191,10 @@ fn traps_in(module: &Module, info: &ModuleInfo) -> Vec<Trap> {
     let entry_points = entry_points.map(|(index, entry)| (&entry.function, info.get_entry_point(index)));
     for (function, info) in module.functions.iter().map(|(handle, body)| (body, &info[handle])).chain(entry_points) {
         let type_of = |expression: Handle<Expression>| info[expression].ty.inner_with(&module.types);
+        let is_float_bits = |operand: Handle<Expression>| match function.expressions[operand] {
+            Expression::Bitcast { expr, .. } => type_of(expr).scalar_kind() == Some(ScalarKind::Float),
+            _ => false,
+        };
         for (_, expression) in function.expressions.iter() {
             match *expression {
                 Expression::Access { base, .. }
@@ -192,6 +203,11 @@ fn traps_in(module: &Module, info: &ModuleInfo) -> Vec<Trap> {
                     traps.push(Trap::ConstArrayIndexed)
                 }
                 Expression::Math { fun, .. } if is_packed_integer_function(fun) => traps.push(Trap::LanguageExtension),
+                Expression::Binary { op: BinaryOperator::Multiply, left, right }
+                    if is_float_bits(left) || is_float_bits(right) =>
+                {
+                    traps.push(Trap::FloatBitsMultiplied)
+                }
                 _ => {}
             }
         }
