@@ -58,18 +58,29 @@ impl Context {
         }))
     }
 
+    /// Call this inside an error scope.
+    fn download_staging(&self, size: u64) -> Staging {
+        Staging(self.buffer("lutquant staging", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST))
+    }
+
+    /// For a device's first download, wgpu allocates a block of host memory, which it keeps. That takes longer than a
+    /// `poll` may, so this has it done in the background.
+    pub(super) async fn prepare_to_download(&self) -> Result<()> {
+        self.scoped_in_background("reading a buffer", |context| drop(context.download_staging(4))).await
+    }
+
     /// Fills `bytes` with whole words of `source`, as they are after all that was submitted before the first `poll`.
     pub(super) async fn download(&self, source: &wgpu::Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let size = bytes.len() as u64;
         let started = self.scoped("reading a buffer", || {
-            let staging = self.buffer("lutquant staging", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+            let staging = self.download_staging(size);
             let mut encoder = self.device().create_command_encoder(&Default::default());
-            encoder.copy_buffer_to_buffer(source, offset, &staging, 0, size);
+            encoder.copy_buffer_to_buffer(source, offset, &staging.0, 0, size);
             self.queue().submit([encoder.finish()]);
             let mapped = self.completion(|signal| {
-                staging.map_async(wgpu::MapMode::Read, .., |result| _ = result.map(|()| signal.send()));
+                staging.0.map_async(wgpu::MapMode::Read, .., |result| _ = result.map(|()| signal.send()));
             });
-            (Staging(staging), mapped, self.end_of_submissions())
+            (staging, mapped, self.end_of_submissions())
         });
         // If this future is dropped, wgpu 30 cancels the mapping at once. `_copy` then has the device polled to its end.
         let (staging, mapped, _copy) = started.await?;
