@@ -61,6 +61,16 @@ fn every_format_has_a_valid_matmul_for_every_class_of_device() {
 }
 
 #[test]
+fn every_format_has_the_kernels_for_many_columns() {
+    for format in Format::ALL {
+        for kernel in ["gemm", "tiled"] {
+            let start = format!("matmul/{kernel} {format} ");
+            assert!(catalogue().iter().any(|parsed| parsed.entry.name.starts_with(&start)), "{start}");
+        }
+    }
+}
+
+#[test]
 fn every_kernel_is_in_the_catalogue_and_is_what_the_host_takes_it_for() {
     let mut kernels = HashSet::new();
     for Parsed { entry, .. } in catalogue().iter().filter(|parsed| kernels.insert(parsed.entry.shader.kernel)) {

@@ -160,7 +160,8 @@ impl Problem for MatmulProblem {
         let mut random = crate::synthetic::Random(seed as u64);
         let mut problems = samples::all(Format::ALL.get(..1).unwrap_or_default());
         for (turn, &format) in (seed..).zip(Format::ALL) {
-            for n in [BUCKETS[turn % 4], BUCKETS[4 + turn % 10]] {
+            // Up to 4 columns, up to 8 and beyond, which have different kernels.
+            for n in [BUCKETS[turn % 4], BUCKETS[4 + turn % 4], BUCKETS[8 + turn % 6]] {
                 let shape = [[14336, 4096], [100, 3 * format.block_weights()]][random.below(2)];
                 let weights = Descriptor::new(format, &shape).expect("the rows are whole blocks");
                 let (matrices, has_experts) = [(1, false), (2, false), (2, true)][random.below(3)];
