@@ -27,7 +27,7 @@ fn add_dots(
     for (var quad = 0u; quad < 8u; quad++) { // unroll
         // This always holds, but a compiler does not move loads up across it.
         if !IS_LEAN || quad < 8u * args.one {
-            add_quad_dots(sums, squares, rows, quad, x_starts, 8u * chunk + quad);
+            add_quad_dots(sums, squares, rows, quad, x_starts, 8u * chunk);
         }
     }
 }
