@@ -40,7 +40,7 @@ impl Context {
     /// A context on the caller's device. [`device_descriptor`](crate::device_descriptor) says what is worth requesting.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, capabilities: Capabilities) -> Self {
         let listed_traits = DeviceTraits::of(device, capabilities);
-        Self(Arc::new(State {
+        let context = Self(Arc::new(State {
             device: device.clone(),
             queue: queue.clone(),
             loss: Loss::watch(device),
@@ -53,7 +53,12 @@ impl Context {
             subgroup_order: SubgroupOrder::default(),
             listed_traits,
             traits: Mutex::new(listed_traits.usable_on(device.adapter_info().backend)),
-        }))
+        }));
+        // The check of subgroups reads its result back, in an app that may read nothing else.
+        if context.traits().subgroups {
+            context.prepare_to_download();
+        }
+        context
     }
 
     /// The device that the context works on.

@@ -60,7 +60,6 @@ impl Context {
 
 async fn check(context: Context) -> Result<bool> {
     let program = context.program(vec![SubgroupOrder::shader(context.traits().max_threads)]).await?;
-    context.prepare_to_download().await?;
     let fault = context.create_zeroed_buffer(4).await?;
     let mut plan = Plan::new(&context, Vec::new());
     plan.dispatch(&program, OrderArgs { mark: 1 }, [BufferRange::whole(&fault)], [1; 3]);

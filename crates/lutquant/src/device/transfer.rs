@@ -63,10 +63,11 @@ impl Context {
         Staging(self.buffer("lutquant staging", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST))
     }
 
-    /// For a device's first download, wgpu allocates a block of host memory, which it keeps. That takes longer than a
-    /// `poll` may, so this has it done in the background.
-    pub(super) async fn prepare_to_download(&self) -> Result<()> {
-        self.scoped_in_background("reading a buffer", |context| drop(context.download_staging(4))).await
+    /// For a device's first download, wgpu allocates a block of host memory, which it keeps. That takes about a frame,
+    /// and holds up the app's submissions even from another thread, so this has it done before the frames begin.
+    pub(crate) fn prepare_to_download(&self) {
+        // If this fails, so does the download, which can report it.
+        _ = self.scoped_now("reading a buffer", || self.download_staging(4));
     }
 
     /// Fills `bytes` with whole words of `source`, as they are after all that was submitted before the first `poll`.
