@@ -54,7 +54,8 @@ const LINES: [Line; 8] = [
     all_of(NVIDIA, Gpu { has_matrix_cores: true, orders_subgroup_memory: true, fuses_fma: true, ..dots(Registers::Ample) }),
     // Radeon VII. Compiled: it has the dot, unlike the other GCN chips.
     Line { vendor: AMD, devices: &[0x66A0..=0x66AF], architectures: &[], gpu: dots(Registers::Many) },
-    // GCN, and Navi 10. Compiled for Polaris, Renoir and Navi 10: int8 takes 15 to 28% more instructions than f32.
+    // GCN, and Navi 10. Compiled for Polaris, Renoir and Navi 10: at 512 columns int8 takes 15 to 28% more
+    // instructions than f32. At 1 and 2 columns on Polaris, f32 takes about 47 and 24% more than int8.
     Line {
         vendor: AMD,
         devices: &[0x1304..=0x13FF, 0x15D8..=0x15E7, 0x1636..=0x1638, 0x164C..=0x164C, 0x6600..=0x731F, 0x9800..=0x99FF],
